@@ -1,0 +1,1 @@
+//! Cloud providers: Tencent Cloud and OpenStack.

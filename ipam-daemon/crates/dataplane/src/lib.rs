@@ -1,0 +1,1 @@
+//! Namespaces, links, routes, neighbours and nftables, by netlink.

@@ -1,0 +1,1 @@
+//! Addresses, pools, identities and claim transitions, with no I/O.

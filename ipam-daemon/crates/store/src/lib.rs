@@ -1,0 +1,1 @@
+//! The ipkeeper resources, in Kubernetes or in an embedded store.

@@ -1,0 +1,1 @@
+//! The ipkeeper node daemon and controller.

@@ -1,0 +1,1 @@
+//! Scenarios that drive the built binaries, one module for each area of `hack/test`.

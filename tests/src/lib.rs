@@ -1,0 +1,1 @@
+//! Harness, cloud simulator and scenarios that drive the built binaries.
