@@ -1,0 +1,75 @@
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use async_trait::async_trait;
+
+use crate::{NodeRef, Result};
+
+/// Where clients reach a load balancer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ingress {
+    Address(IpAddr),
+    Hostname(String),
+}
+
+/// What identifies a Service's load balancer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServiceRef {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    /// What the Service's status shows now: the proof by which an unmarked balancer is adopted.
+    pub shown: Vec<Ingress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServicePort {
+    pub name: String,
+    pub protocol: String,
+    pub port: u16,
+    pub node_port: Option<u16>,
+}
+
+/// What a LoadBalancer Service asks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Service {
+    pub id: ServiceRef,
+    pub annotations: BTreeMap<String, String>,
+    pub ports: Vec<ServicePort>,
+    /// The timeout of ClientIP affinity, if that is on.
+    pub affinity_seconds: Option<u32>,
+    /// Set when `externalTrafficPolicy` is `Local`.
+    pub health_check_node_port: Option<u16>,
+    pub requested_address: Option<String>,
+    pub source_ranges: Vec<String>,
+    /// The Service has no IPv4 family.
+    pub ipv6_only: bool,
+}
+
+/// A node that may take a load balancer's traffic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Backend {
+    pub node: NodeRef,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// A load balancer that matches its Service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Balanced {
+    pub id: String,
+    pub ingress: Vec<Ingress>,
+    /// What the user should put right.
+    pub warnings: Vec<String>,
+}
+
+#[async_trait]
+pub trait LoadBalancers: Send + Sync {
+    /// Creates, adopts or updates. [`crate::ErrorKind::Invalid`] comes before anything is changed.
+    async fn ensure(&self, service: &Service, backends: &[Backend]) -> Result<Balanced>;
+
+    /// Deletes every balancer of the Service. There may be none.
+    async fn delete(&self, service: &ServiceRef) -> Result<()>;
+
+    /// The UIDs of the Services for which a balancer carries this cluster's mark.
+    async fn service_uids(&self) -> Result<Vec<String>>;
+}
