@@ -1,1 +1,3 @@
 //! Scenarios that drive the built binaries, one module for each area of `hack/test`.
+
+mod cluster;

@@ -1,1 +1,27 @@
-//! Harness, cloud simulator and scenarios that drive the built binaries.
+//! The harness for scenarios that drive the built binaries.
+//!
+//! A [`Sandbox`] is one node with no cluster, ready in milliseconds. A [`Cluster`] is a real
+//! Kubernetes started by `hack/lab`. Both are made of [`Machine`]s. Helpers panic when they fail;
+//! those named `try_` return the failure instead.
+
+mod cluster;
+mod cni;
+mod machine;
+mod paths;
+mod probe;
+mod process;
+mod sandbox;
+mod wait;
+
+pub use cluster::{
+    Api, ApiError, Block, Cluster, ClusterOptions, Event, Install, Namespace, Objects, Pod,
+    Workload, annotation,
+};
+pub use cni::Cni;
+pub use machine::{Container, Machine, Output};
+pub use paths::{binaries, binary, command, repository};
+pub use probe::{PORT, Reply, Server};
+pub use process::Process;
+pub use sandbox::Sandbox;
+pub use serde_json::{Value, json};
+pub use wait::{Outcome, eventually, throughout, within};

@@ -1,0 +1,1 @@
+//! ipkeeper installed on real kubelets.

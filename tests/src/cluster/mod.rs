@@ -1,0 +1,174 @@
+//! A real Kubernetes cluster.
+
+mod api;
+mod install;
+mod lab;
+mod namespace;
+mod options;
+mod processes;
+mod workload;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+pub use api::{Api, ApiError, Objects};
+use lab::Lab;
+pub use namespace::{Event, Namespace, Pod};
+pub use options::{ClusterOptions, Install};
+use serde_json::Value;
+pub use workload::{Workload, annotation};
+
+use crate::{Machine, Output, command};
+
+static SHARED: LazyLock<RwLock<Cluster>> = LazyLock::new(|| {
+    let options = Cluster::options("shared").dual_stack();
+    RwLock::new(
+        options.set("LAB_PROXY", "nftables iptables").set("LAB_CONTAINERD2", "node2").start(),
+    )
+});
+
+/// A running lab. `hack/lab help` draws its network.
+#[derive(Clone)]
+pub struct Cluster {
+    lab: Arc<Lab>,
+    api: Api,
+    options: Arc<ClusterOptions>,
+}
+
+/// LAN addresses that no other test on the cluster uses: hosts 1 to 254 in each family.
+#[derive(Clone, Copy, Debug)]
+pub struct Block(u8);
+
+impl Block {
+    /// With no prefix. The LAN's is /16, and its gateway 10.200.0.1.
+    pub fn v4(self, host: u8) -> String {
+        format!("10.200.{}.{host}", self.0)
+    }
+
+    /// With no prefix. The LAN's is /64, and its gateway fd00:200::1.
+    pub fn v6(self, host: u8) -> String {
+        format!("fd00:200::{:x}:{host:x}", self.0)
+    }
+}
+
+impl Cluster {
+    /// The cluster that tests share: two dual-stack nodes, installed from the manifest. node1 has
+    /// kube-proxy in nftables mode and the host's containerd; node2 has iptables mode and containerd 2.
+    pub fn shared() -> RwLockReadGuard<'static, Self> {
+        SHARED.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The shared cluster with no other test on it. Leave it as you found it, even on failure.
+    pub fn exclusive() -> RwLockWriteGuard<'static, Self> {
+        SHARED.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Describes a private cluster. No two in a run may have the same name.
+    pub fn options(name: &str) -> ClusterOptions {
+        ClusterOptions::new(name)
+    }
+
+    fn start(options: ClusterOptions) -> Self {
+        let lab = Lab::start(&options);
+        let v6_first =
+            options.settings.get("LAB_FAMILIES").is_some_and(|families| families.starts_with('6'));
+        let url = if v6_first { "https://[fd00:200::2]:6443" } else { "https://10.200.0.2:6443" };
+        let api = Api::connect(
+            &Machine::new("control", lab.dir.join("control")),
+            url,
+            &lab.dir.join("pki"),
+            None,
+        );
+        let cluster = Self { lab: Arc::new(lab), api, options: Arc::new(options) };
+        match cluster.options.install {
+            Install::Nothing => {}
+            Install::Resources => cluster.install_resources(),
+            Install::Manifest => cluster.install_manifest(),
+        }
+        cluster
+    }
+
+    /// `node1` and so on, `control`, `router`, `neighbour` (on the LAN) or `outside`.
+    pub fn machine(&self, name: &str) -> Machine {
+        Machine::new(name, self.lab.dir.join(name))
+    }
+
+    /// A node's IPv4 and IPv6 address, where the cluster has that family.
+    #[track_caller]
+    pub fn node_addresses(&self, node: &str) -> [String; 2] {
+        let host = 10 + node_number(node);
+        [format!("10.200.0.{host}"), format!("fd00:200::{host}")]
+    }
+
+    pub fn block(&self) -> Block {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap();
+        // Counted on disk, since a kept lab outlives the run.
+        let path = self.lab.dir.join("last-block");
+        let last: u8 = fs::read_to_string(&path).map_or(0, |text| text.parse().unwrap());
+        let next = last % 199 + 1;
+        fs::write(path, next.to_string()).unwrap();
+        Block(next)
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// The objects of a cluster-wide kind, or of a namespaced one in all namespaces.
+    #[track_caller]
+    pub fn objects(&self, kind: &str) -> Objects {
+        self.api.objects(kind, None)
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: impl Into<Value>) -> Value {
+        self.api.try_apply(&object.into()).unwrap()
+    }
+
+    /// The admin's kubeconfig. It works on every machine of the lab.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.lab.dir.join("pki/admin.kubeconfig")
+    }
+
+    /// Where the lab's logs, and those of its pods, are copied when it goes down.
+    pub fn logs(&self) -> &Path {
+        &self.lab.logs
+    }
+
+    /// Runs a shell script on the control machine with `KUBECONFIG` set, for kubectl, helm or ipkeeperctl.
+    #[track_caller]
+    pub fn admin(&self, script: &str, stdin: &str) -> Output {
+        let mut shell = command("sh");
+        shell.args(["-ec", script]).current_dir(crate::repository());
+        shell
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.lab.dir.join("kubectl-cache"));
+        self.machine("control").output(&mut shell, stdin)
+    }
+
+    /// Runs kubectl in the root of the checkout. It costs far more than a call through [`Self::api`].
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.try_kubectl(arguments).expect_success(&format!("kubectl {arguments}"))
+    }
+
+    #[track_caller]
+    pub fn try_kubectl(&self, arguments: &str) -> Output {
+        self.admin(&format!("kubectl {arguments}"), "")
+    }
+
+    /// Runs a verb of `hack/lab`, such as `power-off node1`, `partition node1` or `stop control kube-apiserver`.
+    #[track_caller]
+    pub fn lab(&self, verb: &str) {
+        self.lab.run(&verb.split(' ').collect::<Vec<_>>());
+    }
+}
+
+#[track_caller]
+fn node_number(node: &str) -> u8 {
+    node.strip_prefix("node")
+        .and_then(|number| number.parse().ok())
+        .expect("nodes are named node1, node2...")
+}
