@@ -12,6 +12,7 @@ mod load_balancers;
 mod metrics;
 mod provider;
 mod routes;
+pub mod tencent;
 
 pub use account::{Account, Finding, Leftover, Outcome};
 pub use error::{Error, ErrorKind, Result};

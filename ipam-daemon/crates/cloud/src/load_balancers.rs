@@ -51,6 +51,9 @@ pub struct Service {
 pub struct Backend {
     pub node: NodeRef,
     pub labels: BTreeMap<String, String>,
+    pub ready: bool,
+    /// False if the Service's traffic policy is `Local` and the node has none of its endpoints.
+    pub serves_udp: bool,
 }
 
 /// A load balancer that matches its Service.
@@ -58,6 +61,8 @@ pub struct Backend {
 pub struct Balanced {
     pub id: String,
     pub ingress: Vec<Ingress>,
+    /// It reads the traffic, so clients in the cluster must not be led around it.
+    pub proxied: bool,
     /// What the user should put right.
     pub warnings: Vec<String>,
 }

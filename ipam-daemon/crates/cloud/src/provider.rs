@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::tencent::{self, TencentArgs};
 use crate::{
     Account, CallMetrics, Error, ErrorKind, FixedAddresses, Instances, LoadBalancers, PodRoutes,
     Result,
@@ -27,6 +28,9 @@ pub struct ProviderArgs {
     /// Marks what this cluster makes in the cloud; give each cluster its own, and never change it
     #[arg(long, value_name = "NAME", default_value = "kubernetes", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub cluster_name: String,
+
+    #[command(flatten)]
+    pub tencent: TencentArgs,
 }
 
 /// One cloud account, by what it can do.
@@ -42,10 +46,19 @@ pub struct Cloud {
 impl ProviderArgs {
     /// Reads and checks the configuration. No request is sent until the cloud is used.
     pub fn connect(&self, metrics: &CallMetrics) -> Result<Cloud> {
-        // reqwest panics without a TLS provider. An error here means that one is installed.
-        #[expect(deprecated, reason = "the other provider needs a C toolchain, and kube uses ring")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let _ = metrics;
-        Err(Error::new(ErrorKind::Config, "no cloud is chosen: pass --cloud-provider"))
+        install_tls_provider();
+        let file = self.cloud_config.as_deref();
+        match self.cloud_provider {
+            Some(ProviderName::Tencent) => {
+                tencent::connect(file, &self.tencent, &self.cluster_name, metrics)
+            }
+            None => Err(Error::new(ErrorKind::Config, "no cloud is chosen: pass --cloud-provider")),
+        }
     }
+}
+
+/// reqwest panics without one. An error here means that one is installed.
+pub(crate) fn install_tls_provider() {
+    #[expect(deprecated, reason = "the other provider needs a C toolchain, and kube uses ring")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }

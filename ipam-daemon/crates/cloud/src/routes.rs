@@ -37,6 +37,11 @@ pub trait PodRoutes: Send + Sync {
     /// Every route, anyone's, but for those of [`crate::FixedAddresses`]. `nodes` is the cluster.
     async fn list(&self, nodes: &[NodeRef]) -> Result<Vec<ListedRoute>>;
 
+    /// Whether this cloud can route the pod CIDR at all.
+    fn carries(&self, _destination: IpNetwork) -> bool {
+        true
+    }
+
     /// Creates the route, or adopts and completes the one that is there.
     async fn ensure(&self, route: Route, node: &NodeRef) -> Result<()>;
 

@@ -1,0 +1,139 @@
+//! A Cloud Load Balancer for each LoadBalancer Service.
+
+mod annotations;
+mod balancer;
+mod health;
+mod listeners;
+mod spec;
+mod targets;
+
+use async_trait::async_trait;
+
+use self::balancer::{CLUSTER_TAG, SERVICE_TAG};
+use self::listeners::Editor;
+use self::spec::Spec;
+use self::targets::Chosen;
+use super::api::converge;
+use super::{Tencent, instances};
+use crate::{Backend, Balanced, LoadBalancers, Outcome, Result, Service, ServiceRef};
+
+#[async_trait]
+impl LoadBalancers for Tencent {
+    async fn ensure(&self, service: &Service, backends: &[Backend]) -> Result<Balanced> {
+        let spec = Spec::of(service)?;
+        converge(|| self.sync(&service.id, &spec, backends)).await
+    }
+
+    async fn delete(&self, service: &ServiceRef) -> Result<()> {
+        converge(|| async {
+            for balancer in self.balancers_of(service).await? {
+                self.delete_balancer(&balancer.id).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn service_uids(&self) -> Result<Vec<String>> {
+        let ours = self.marked_balancers().await?;
+        Ok(ours
+            .iter()
+            .filter_map(|balancer| balancer.tag(SERVICE_TAG))
+            .map(str::to_owned)
+            .collect())
+    }
+}
+
+impl Tencent {
+    async fn sync(
+        &self,
+        service: &ServiceRef,
+        spec: &Spec,
+        backends: &[Backend],
+    ) -> Result<Balanced> {
+        let mut warnings = spec.warnings.clone();
+        let mut found = self.balancers_of(service).await?.into_iter();
+        let balancer = match found.next() {
+            Some(balancer) => balancer,
+            None => self.buy(service, spec).await?,
+        };
+        let balancer = self.running(balancer).await?;
+        balancer.require_fit(spec)?;
+        let id = &balancer.id;
+        warnings.extend(found.map(|extra| {
+            format!("{} is tagged for this Service too, but {id} serves it; delete it", extra.id)
+        }));
+        if let Err(error) = self.add_missing_tags(&balancer, service).await {
+            warnings.push(format!("{id} works, but cannot be tagged as this cluster's: {error}"));
+        }
+        let chosen = self.choose(spec, backends, &mut warnings).await?;
+        let editor = Editor { client: &self.client, id, spec };
+        editor.sync_listeners().await?;
+        editor.sync_targets(&chosen).await?;
+        Ok(Balanced {
+            ingress: balancer.ingress(),
+            id: balancer.id,
+            proxied: !spec.hosts.is_empty(),
+            warnings,
+        })
+    }
+
+    async fn choose(
+        &self,
+        spec: &Spec,
+        backends: &[Backend],
+        warnings: &mut Vec<String>,
+    ) -> Result<Chosen> {
+        let (key, value) = &spec.node_label;
+        let mut nodes: Vec<_> =
+            backends.iter().filter(|backend| backend.labels.get(key) == Some(value)).collect();
+        if nodes.is_empty() {
+            warnings.push(format!(
+                "the CLB has no backends; add one with `kubectl label node NODE {key}={value}`"
+            ));
+        }
+        // When no node is ready, the control plane is the likelier fault, and the pods still serve.
+        if nodes.iter().any(|backend| backend.ready) {
+            nodes.retain(|backend| backend.ready);
+        }
+        let refs: Vec<_> = nodes.iter().map(|backend| backend.node.clone()).collect();
+        let cvms = self.instances_by_address(&refs).await?;
+        let mut chosen = Chosen::default();
+        for Backend { node, serves_udp, .. } in nodes {
+            let by_address =
+                || instances::by_address(&cvms, node).map(|cvm| cvm.instance_id.as_str());
+            match instances::instance_id(node).or_else(by_address) {
+                Some(id) => {
+                    chosen.instances.insert(id.to_owned());
+                    chosen.udp_instances.extend(serves_udp.then(|| id.to_owned()));
+                }
+                None => {
+                    chosen.unresolved.extend(&node.addresses);
+                    warnings.push(format!(
+                        "no instance is known for the node {}; see its events",
+                        node.name
+                    ));
+                }
+            }
+        }
+        Ok(chosen)
+    }
+
+    pub(super) async fn clean_balancers(&self, dry_run: bool) -> Result<Vec<(String, Outcome)>> {
+        let mut outcomes = Vec::new();
+        for balancer in self.marked_balancers().await? {
+            let outcome =
+                Outcome::of(dry_run, converge(|| self.delete_balancer(&balancer.id))).await;
+            outcomes.push((format!("{} ({})", balancer.id, balancer.name), outcome));
+        }
+        let Some(key) = &self.cluster.clb_tag_key else { return Ok(outcomes) };
+        for balancer in self.balancers_tagged(key, &self.cluster.clb_name_prefix).await? {
+            if balancer.tag(CLUSTER_TAG) != Some(&self.mark) {
+                let why =
+                    format!("it has this name prefix, but not the tag {CLUSTER_TAG}={}", self.mark);
+                outcomes.push((format!("{} ({})", balancer.id, balancer.name), Outcome::Kept(why)));
+            }
+        }
+        Ok(outcomes)
+    }
+}

@@ -1,0 +1,82 @@
+//! Fixed addresses: inside the VPC as secondary addresses of a NIC, outside it as /32 routes.
+
+mod interfaces;
+mod vpc_routes;
+
+use std::net::IpAddr;
+
+use async_trait::async_trait;
+use futures::try_join;
+use ipnetwork::IpNetwork;
+use serde::Deserialize;
+use serde_json::json;
+
+pub use self::interfaces::InterfaceLocks;
+use super::Tencent;
+use super::api::action::DESCRIBE_VPCS;
+use super::api::converge;
+use crate::{Error, ErrorKind, FixedAddresses, NodeRef, Placement, Result};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Range {
+    cidr_block: IpNetwork,
+    #[serde(default)]
+    assistant_cidr_set: Vec<Range>,
+}
+
+#[async_trait]
+impl FixedAddresses for Tencent {
+    async fn list(&self, nodes: &[NodeRef]) -> Result<Vec<Placement>> {
+        let (on_interfaces, routed) =
+            try_join!(self.interface_placements(nodes), self.route_placements(nodes))?;
+        Ok([on_interfaces, routed].concat())
+    }
+
+    async fn deliver(&self, address: IpAddr, node: &NodeRef) -> Result<()> {
+        if address.is_ipv6() {
+            let message = "ipkeeper cannot move IPv6 addresses on Tencent Cloud; ask for an IPv4 address only";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let node_address = node.next_hop(address).ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("the node {} has no IPv4 address yet", node.name),
+            )
+        })?;
+        if self.vpc_ranges().await?.iter().any(|range| range.contains(address)) {
+            converge(|| self.put_on_interface(address, node_address)).await
+        } else {
+            converge(|| self.route_to(address, node_address)).await
+        }
+    }
+
+    async fn withdraw(&self, address: IpAddr) -> Result<()> {
+        if address.is_ipv4() {
+            converge(|| self.take_off_interface(address)).await?;
+            converge(|| self.unroute(address)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Tencent {
+    pub(super) async fn vpc_ranges(&self) -> Result<Vec<IpNetwork>> {
+        let vpc_id = &self.cluster.vpc_id;
+        let vpcs: Vec<Range> =
+            self.client.list(DESCRIBE_VPCS, json!({"VpcIds": [vpc_id]}), "VpcSet").await?;
+        let vpc = vpcs.first().ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("{} has no VPC {vpc_id}", self.client.region()))
+                .with_advice("check the region and the VPC ID")
+        })?;
+        Ok([vpc].into_iter().chain(&vpc.assistant_cidr_set).map(|range| range.cidr_block).collect())
+    }
+
+    fn not_ours(&self, what: String) -> Error {
+        Error::new(ErrorKind::NotOurs, format!("{what}, and this cluster did not put it there"))
+            .with_advice(format!(
+                "remove it, or hand it over by setting its description to {}",
+                self.mark
+            ))
+    }
+}

@@ -1,0 +1,194 @@
+//! /32 routes in the VPC's route tables, for addresses outside its range.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::tencent::Tencent;
+use crate::tencent::api::action::{
+    Action, CREATE_ROUTES, DELETE_ROUTES, DESCRIBE_ROUTE_TABLES, REPLACE_ROUTES,
+};
+use crate::tencent::api::filter;
+use crate::{Error, ErrorKind, NodeRef, Placement, Result};
+
+#[derive(Debug, Deserialize)]
+pub struct Table {
+    #[serde(rename = "RouteTableId")]
+    id: String,
+    #[serde(rename = "RouteSet", default)]
+    routes: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Entry {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    route_id: Option<u64>,
+    destination_cidr_block: String,
+    gateway_type: String,
+    gateway_id: String,
+    route_description: String,
+    #[serde(skip_serializing)]
+    enabled: Option<bool>,
+}
+
+impl Entry {
+    fn address(&self) -> Option<IpAddr> {
+        let destination = &self.destination_cidr_block;
+        destination.strip_suffix("/32").unwrap_or(destination).parse().ok()
+    }
+
+    fn leads_to(&self, node_address: IpAddr) -> bool {
+        self.enabled != Some(false) && self.gateway_id.parse() == Ok(node_address)
+    }
+}
+
+impl Table {
+    fn to(&self, address: IpAddr) -> Vec<&Entry> {
+        self.routes.iter().filter(|entry| entry.address() == Some(address)).collect()
+    }
+}
+
+impl Tencent {
+    pub(in crate::tencent) async fn vpc_tables(&self) -> Result<Vec<Table>> {
+        let request = json!({"Filters": [filter("vpc-id", [&self.cluster.vpc_id])]});
+        self.client.list(DESCRIBE_ROUTE_TABLES, request, "RouteTableSet").await
+    }
+
+    /// Those of `tables` that `--vpc-route-tables` names.
+    pub(in crate::tencent) fn named_tables<'a>(
+        &self,
+        tables: &'a [Table],
+    ) -> Result<Vec<&'a Table>> {
+        let find = |id: &String| {
+            tables.iter().find(|table| table.id == *id).ok_or_else(|| {
+                let message = format!(
+                    "{} has no route table {id}; correct --vpc-route-tables",
+                    self.cluster.vpc_id
+                );
+                Error::new(ErrorKind::Config, message)
+            })
+        };
+        self.vpc_route_tables.iter().collect::<BTreeSet<_>>().into_iter().map(find).collect()
+    }
+
+    pub(super) async fn route_placements(&self, nodes: &[NodeRef]) -> Result<Vec<Placement>> {
+        let tables = self.vpc_tables().await?;
+        let ours = tables
+            .iter()
+            .flat_map(|table| &table.routes)
+            .filter(|entry| entry.route_description == self.mark);
+        let addresses: BTreeSet<_> = ours.filter_map(Entry::address).collect();
+        let place = |address| {
+            let arrives = |node: &&NodeRef| {
+                node.next_hop(address).is_some_and(|hop| {
+                    tables.iter().all(|table| self.is_right(table, address, hop))
+                })
+            };
+            Placement { address, node: nodes.iter().find(arrives).map(|node| node.name.clone()) }
+        };
+        Ok(addresses.into_iter().map(place).collect())
+    }
+
+    /// A named table has exactly our route to the node, and any other table has none of ours.
+    fn is_right(&self, table: &Table, address: IpAddr, node_address: IpAddr) -> bool {
+        let entries = table.to(address);
+        if self.vpc_route_tables.contains(&table.id) {
+            matches!(entries.as_slice(), [only] if only.route_description == self.mark && only.leads_to(node_address))
+        } else {
+            entries.iter().all(|entry| entry.route_description != self.mark)
+        }
+    }
+
+    pub(super) async fn route_to(&self, address: IpAddr, node_address: IpAddr) -> Result<()> {
+        self.require_routable(address).await?;
+        let tables = self.vpc_tables().await?;
+        let named = self.named_tables(&tables)?;
+        // A second route to one address would share its traffic, so look at all tables first.
+        if let Some(table) = named
+            .iter()
+            .find(|table| table.to(address).iter().any(|e| e.route_description != self.mark))
+        {
+            return Err(self.not_ours(format!("{} has a route to {address}/32", table.id)));
+        }
+        for table in tables.iter().filter(|table| !self.is_right(table, address, node_address)) {
+            if self.vpc_route_tables.contains(&table.id) {
+                self.point(table, address, node_address).await?;
+            } else {
+                self.remove_ours(table, address).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn require_routable(&self, address: IpAddr) -> Result<()> {
+        if self.vpc_route_tables.is_empty() {
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!("{address} is outside the VPC's range, so it needs a route"),
+            )
+            .with_advice("name the subnets' route tables in the controller's --vpc-route-tables"));
+        }
+        match self.client.cluster_route_table(&self.cluster.route_table).await {
+            Ok(table) if table.cidr.contains(address) => {
+                let message = format!(
+                    "{address} is in the pod range {}, where no single address can move",
+                    table.cidr
+                );
+                Err(Error::new(ErrorKind::Invalid, message).with_advice("choose one outside it"))
+            }
+            Err(error) if error.kind != ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn point(&self, table: &Table, address: IpAddr, node_address: IpAddr) -> Result<()> {
+        let wanted = Entry {
+            destination_cidr_block: format!("{address}/32"),
+            gateway_type: "NORMAL_CVM".to_owned(),
+            gateway_id: node_address.to_string(),
+            route_description: self.mark.clone(),
+            ..Entry::default()
+        };
+        let mut surplus = table.to(address);
+        let kept = surplus
+            .iter()
+            .position(|entry| entry.enabled != Some(false))
+            .map(|index| surplus.remove(index));
+        self.write_routes(DELETE_ROUTES, table, &surplus).await?;
+        match kept {
+            Some(entry) if entry.leads_to(node_address) => Ok(()),
+            Some(entry) => {
+                self.write_routes(
+                    REPLACE_ROUTES,
+                    table,
+                    &[&Entry { route_id: entry.route_id, ..wanted }],
+                )
+                .await
+            }
+            None => self.write_routes(CREATE_ROUTES, table, &[&wanted]).await,
+        }
+    }
+
+    pub(super) async fn unroute(&self, address: IpAddr) -> Result<()> {
+        for table in self.vpc_tables().await? {
+            self.remove_ours(&table, address).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_ours(&self, table: &Table, address: IpAddr) -> Result<()> {
+        let mut ours = table.to(address);
+        ours.retain(|entry| entry.route_description == self.mark);
+        self.write_routes(DELETE_ROUTES, table, &ours).await
+    }
+
+    async fn write_routes(&self, action: Action, table: &Table, entries: &[&Entry]) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        self.client.write(action, json!({"RouteTableId": table.id, "Routes": entries})).await
+    }
+}

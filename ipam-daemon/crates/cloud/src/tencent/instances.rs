@@ -1,0 +1,196 @@
+use std::collections::{BTreeSet, HashSet};
+use std::net::IpAddr;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Tencent;
+use super::api::action::{DESCRIBE_INSTANCES, DESCRIBE_INSTANCES_STATUS};
+use super::api::filter;
+use crate::{Instance, Instances, Lookup, NodeAddress, NodeRef, Power, Result};
+
+const SCHEME: &str = "tencentcloud://";
+const IDS_PER_CALL: usize = 100;
+const VALUES_PER_FILTER: usize = 5;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Cvm {
+    pub instance_id: String,
+    instance_type: String,
+    instance_state: String,
+    placement: Placement,
+    private_ip_addresses: Vec<IpAddr>,
+    public_ip_addresses: Vec<IpAddr>,
+    #[serde(rename = "IPv6Addresses")]
+    ipv6_addresses: Vec<IpAddr>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Placement {
+    zone: String,
+}
+
+/// The zone and the instance ID in `tencentcloud:///ZONE/ID`.
+pub fn parse_provider_id(provider_id: &str) -> Option<(&str, &str)> {
+    let parts: Vec<_> = provider_id.strip_prefix(SCHEME)?.split('/').collect();
+    let &[_, zone, id] = parts.as_slice() else { return None };
+    // One malformed ID would make the cloud refuse the whole batch.
+    let serial = id.strip_prefix("ins-")?;
+    let valid = serial.len() >= 8
+        && serial.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+    valid.then_some((zone, id))
+}
+
+pub fn instance_id(node: &NodeRef) -> Option<&str> {
+    Some(parse_provider_id(node.provider_id.as_deref()?)?.1)
+}
+
+/// The instance that has the node's address.
+pub fn by_address<'a>(cvms: &'a [Cvm], node: &NodeRef) -> Option<&'a Cvm> {
+    let address = ipv4(node)?;
+    cvms.iter().find(|cvm| cvm.private_ip_addresses.contains(&address))
+}
+
+fn ipv4(node: &NodeRef) -> Option<IpAddr> {
+    node.addresses.iter().copied().find(IpAddr::is_ipv4)
+}
+
+#[async_trait]
+impl Instances for Tencent {
+    async fn find(&self, nodes: &[NodeRef]) -> Result<Vec<Lookup>> {
+        let ids: Vec<_> =
+            nodes.iter().filter_map(instance_id).collect::<BTreeSet<_>>().into_iter().collect();
+        let mut named: Vec<Cvm> = Vec::new();
+        for batch in ids.chunks(IDS_PER_CALL) {
+            named.extend(
+                self.client
+                    .list(DESCRIBE_INSTANCES, json!({"InstanceIds": batch}), "InstanceSet")
+                    .await?,
+            );
+        }
+        let unnamed = self.instances_by_address(nodes).await?;
+        let gone = self.confirm_gone(&ids, &named).await?;
+        let pod_addresses = self.pod_addresses(named.iter().chain(&unnamed)).await?;
+        let found = |cvm| Lookup::Found(self.instance(cvm, &pod_addresses));
+        let lookup = |node: &NodeRef| match node.provider_id.as_deref().map(parse_provider_id) {
+            None => by_address(&unnamed, node)
+                .map_or_else(|| Lookup::Unknown(self.no_match(node)), found),
+            Some(None) => Lookup::Unknown(format!(
+                "its providerID is not of the form {SCHEME}/ZONE/ins-xxxxxxxx"
+            )),
+            Some(Some((zone, id))) => match named.iter().find(|cvm| cvm.instance_id == id) {
+                Some(cvm) => found(cvm),
+                None if gone.contains(id) && self.has_zone(zone) => Lookup::Gone,
+                None => Lookup::Unknown(format!(
+                    "{id} is not listed in {}, nor shown to be gone",
+                    self.client.region()
+                )),
+            },
+        };
+        Ok(nodes.iter().map(lookup).collect())
+    }
+}
+
+impl Tencent {
+    /// The instances in our VPC of those nodes that have no provider ID.
+    pub(super) async fn instances_by_address(&self, nodes: &[NodeRef]) -> Result<Vec<Cvm>> {
+        let addresses: Vec<_> =
+            nodes.iter().filter(|node| node.provider_id.is_none()).filter_map(ipv4).collect();
+        let mut cvms = Vec::new();
+        for batch in addresses.chunks(VALUES_PER_FILTER) {
+            let filters =
+                [filter("vpc-id", [&self.cluster.vpc_id]), filter("private-ip-address", batch)];
+            cvms.extend(
+                self.client
+                    .list(DESCRIBE_INSTANCES, json!({"Filters": filters}), "InstanceSet")
+                    .await?,
+            );
+        }
+        Ok(cvms)
+    }
+
+    /// Asks a second action about the missing IDs, together with an instance that exists. An ID is
+    /// gone only if that reply lacks it and shows the witness, which an empty reply cannot do.
+    async fn confirm_gone<'a>(&self, ids: &[&'a str], listed: &[Cvm]) -> Result<HashSet<&'a str>> {
+        let has = |cvms: &[Cvm], id: &str| cvms.iter().any(|cvm| cvm.instance_id == id);
+        let missing: Vec<_> = ids.iter().copied().filter(|id| !has(listed, id)).collect();
+        let mut gone = HashSet::new();
+        let Some(witness) = listed.first().map(|cvm| cvm.instance_id.as_str()) else {
+            return Ok(gone);
+        };
+        for batch in missing.chunks(IDS_PER_CALL - 1) {
+            // The witness is last, so that a reply that was cut short loses it first.
+            let request = json!({"InstanceIds": ([batch, &[witness]].concat())});
+            let seen: Vec<Cvm> =
+                self.client.list(DESCRIBE_INSTANCES_STATUS, request, "InstanceStatusSet").await?;
+            if has(&seen, witness) && !has(&seen, "") {
+                gone.extend(batch.iter().filter(|id| !has(&seen, id)));
+            }
+        }
+        Ok(gone)
+    }
+
+    /// An instance lists the addresses that we put on it for pods among its own.
+    async fn pod_addresses(&self, mut cvms: impl Iterator<Item = &Cvm>) -> Result<HashSet<IpAddr>> {
+        if cvms.all(|cvm| cvm.private_ip_addresses.len() <= 1) {
+            return Ok(HashSet::new());
+        }
+        self.secondary_addresses().await
+    }
+
+    fn has_zone(&self, zone: &str) -> bool {
+        // Old provider IDs give the zone as a number, which names no region.
+        let named = zone.contains('-');
+        !named || zone.rsplit_once('-').is_some_and(|(region, _)| region == self.client.region())
+    }
+
+    fn no_match(&self, node: &NodeRef) -> String {
+        match ipv4(node) {
+            Some(address) => {
+                format!("no instance in {} has the address {address}", self.cluster.vpc_id)
+            }
+            None => "it has no providerID and no IPv4 address: start its kubelet with --node-ip"
+                .to_owned(),
+        }
+    }
+
+    fn instance(&self, cvm: &Cvm, secondary: &HashSet<IpAddr>) -> Instance {
+        let internal =
+            cvm.private_ip_addresses.iter().filter(|address| !secondary.contains(address));
+        let internal = internal.chain(&cvm.ipv6_addresses).copied().map(NodeAddress::Internal);
+        // SHUTDOWN is an instance that waits to be destroyed.
+        let off = ["STOPPED", "SHUTDOWN", "LAUNCH_FAILED"].contains(&cvm.instance_state.as_str());
+        Instance {
+            provider_id: format!("{SCHEME}/{}/{}", cvm.placement.zone, cvm.instance_id),
+            instance_type: cvm.instance_type.clone(),
+            zone: cvm.placement.zone.clone(),
+            region: self.client.region().to_owned(),
+            addresses: internal
+                .chain(cvm.public_ip_addresses.iter().copied().map(NodeAddress::External))
+                .collect(),
+            power: if off { Power::Off } else { Power::On },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_well_formed_provider_id_names_an_instance() {
+        let parsed = parse_provider_id("tencentcloud:///ap-guangzhou-3/ins-0a1b2c3d");
+        assert_eq!(parsed, Some(("ap-guangzhou-3", "ins-0a1b2c3d")));
+        for other in [
+            "",
+            "aws:///zone/ins-0a1b2c3d",
+            "tencentcloud://ins-0a1b2c3d",
+            "tencentcloud:///zone/ins-",
+        ] {
+            assert_eq!(parse_provider_id(other), None, "{other}");
+        }
+    }
+}
