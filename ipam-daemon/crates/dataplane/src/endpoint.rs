@@ -1,0 +1,95 @@
+//! What a pod's interface should look like.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnetwork::IpNetwork;
+
+use crate::{Mac, mac::stable_hash};
+
+/// What the host ends of our veths start with.
+pub const LINK_PREFIX: &str = "ipk";
+
+const NEXT_HOP_V4: Ipv4Addr = Ipv4Addr::new(169, 254, 1, 1);
+pub(crate) const NEXT_HOP_V6: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
+
+/// One interface of one pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub host_link: String,
+    pub ifname: String,
+    pub mac: Mac,
+    /// Zero takes the uplink's.
+    pub mtu: u32,
+    pub addresses: Vec<PodAddress>,
+    /// A default route that the pod already has is left alone either way.
+    pub default_route: bool,
+    pub mode: Mode,
+}
+
+/// An address as the pod sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PodAddress {
+    /// The address with its prefix.
+    pub network: IpNetwork,
+    /// Without one, a routed pod gets a link-local next hop and a bridged pod the LAN's gateway.
+    pub gateway: Option<IpAddr>,
+}
+
+/// How the host end of the veth is attached.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Routed,
+    /// As a port of the bridge of this name.
+    Bridge(String),
+}
+
+/// What wiring made, for the CNI result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wired {
+    pub host_mac: Mac,
+    pub mtu: u32,
+    /// The pod's routes, each with its gateway.
+    pub routes: Vec<(IpNetwork, Option<IpAddr>)>,
+    /// One for each address.
+    pub gateways: Vec<IpAddr>,
+}
+
+/// The name of the host end of an attachment's veth.
+pub fn host_link_name(container_id: &str, ifname: &str) -> String {
+    format!("{LINK_PREFIX}{:012x}", stable_hash(format!("{container_id}:{ifname}").as_bytes()))
+}
+
+impl Endpoint {
+    pub(crate) fn ips(&self) -> impl Iterator<Item = IpAddr> + '_ {
+        self.addresses.iter().map(|address| address.network.ip())
+    }
+
+    pub(crate) fn has_ipv6(&self) -> bool {
+        self.ips().any(|ip| ip.is_ipv6())
+    }
+
+    pub(crate) fn is_routed(&self) -> bool {
+        self.mode == Mode::Routed
+    }
+}
+
+impl PodAddress {
+    pub(crate) fn routed_gateway(&self) -> IpAddr {
+        self.gateway.unwrap_or(match self.network {
+            IpNetwork::V4(_) => NEXT_HOP_V4.into(),
+            IpNetwork::V6(_) => NEXT_HOP_V6.into(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn link_names_fit_the_kernel_and_differ_by_interface() {
+        let name = host_link_name(&"f".repeat(64), "eth0");
+        assert_eq!(name.len(), 15);
+        assert_ne!(name, host_link_name(&"f".repeat(64), "net1"));
+    }
+}

@@ -1,0 +1,112 @@
+//! Failures of a call, and standing faults of the node.
+
+use std::{io, net::IpAddr, path::PathBuf};
+
+/// Why the dataplane could not do something. `Display` gives the cause.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the network namespace {path:?} (CNI_NETNS) cannot be opened: {cause}")]
+    NetnsMissing { path: PathBuf, cause: io::Error },
+    #[error("{0:?} (CNI_NETNS) is not a network namespace")]
+    NotANetns(PathBuf),
+    #[error("{0:?} (CNI_NETNS) is the host's own network namespace")]
+    HostNetns(PathBuf),
+    #[error("the pod already has an interface named {0:?}")]
+    InterfaceExists(String),
+    #[error("this node has no bridge named {0:?}")]
+    NoBridge(String),
+    #[error("{address} has no gateway, and the bridge {bridge:?} has no address on its network")]
+    NoGateway { address: IpAddr, bridge: String },
+    #[error("{address} is still wired to the link {link}")]
+    StillWired { address: IpAddr, link: String },
+    #[error("another route or rule on this node takes the traffic for {0}")]
+    RouteConflict(IpAddr),
+    #[error("{0}")]
+    Drifted(String),
+    #[error("cannot {action}: {cause}")]
+    Kernel { action: String, cause: io::Error },
+}
+
+impl Error {
+    /// A stable word for events and metrics.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::NetnsMissing { .. } | Self::NotANetns(_) | Self::HostNetns(_) => "InvalidNetns",
+            Self::InterfaceExists(_) => "InterfaceExists",
+            Self::NoBridge(_) => "NoBridge",
+            Self::NoGateway { .. } => "NoGateway",
+            Self::StillWired { .. } => "StillWired",
+            Self::RouteConflict(_) => "RouteConflict",
+            Self::Drifted(_) => "WiringDrifted",
+            Self::Kernel { .. } => "KernelRefused",
+        }
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> String {
+        match self {
+            Self::NetnsMissing { .. } | Self::NotANetns(_) => {
+                "pass the path of a live namespace; a daemon in a container needs its folder \
+                 mounted with HostToContainer propagation"
+                    .into()
+            }
+            Self::HostNetns(_) => "pass the container's namespace".into(),
+            Self::InterfaceExists(_) => "choose another CNI_IFNAME, or send DEL first".into(),
+            Self::NoBridge(_) => {
+                "create the bridge with the uplink in it, or correct the \"bridge\" key".into()
+            }
+            Self::NoGateway { .. } => "give the pool a gateway".into(),
+            Self::StillWired { .. } => "try again once the old sandbox has had its DEL".into(),
+            Self::RouteConflict(address) => {
+                format!("see `ip route get {address}`; remove that route or use another address")
+            }
+            Self::Drifted(_) => {
+                "the daemon restores the host's side within seconds; if this lasts, recreate the pod"
+                    .into()
+            }
+            Self::Kernel { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
+                "run the daemon as root, in a privileged container if in any, with IPv6 enabled \
+                 on the node if pods use it"
+                    .into()
+            }
+            Self::Kernel { .. } => "see the kernel's log (dmesg) on this node".into(),
+        }
+    }
+
+    /// The code for the CNI error.
+    pub fn cni_code(&self) -> u32 {
+        match self {
+            Self::NetnsMissing { .. } | Self::NotANetns(_) | Self::InterfaceExists(_) => 4,
+            Self::Kernel { .. } => 5,
+            Self::NoBridge(_) | Self::NoGateway { .. } => 7,
+            Self::HostNetns(_) => 8,
+            Self::StillWired { .. } => 11,
+            Self::RouteConflict(_) | Self::Drifted(_) => 100,
+        }
+    }
+}
+
+/// A fault of the node that lasts until someone mends it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub reason: &'static str,
+    pub cause: String,
+    pub fix: String,
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self { reason: error.reason(), cause: error.to_string(), fix: error.fix() }
+    }
+}
+
+/// Names the action that a system call was part of.
+pub(crate) trait During<T> {
+    fn during(self, action: impl ToString) -> Result<T, Error>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: impl ToString) -> Result<T, Error> {
+        self.map_err(|cause| Error::Kernel { action: action.to_string(), cause })
+    }
+}

@@ -1,0 +1,123 @@
+//! A pod's network namespace.
+
+use std::{
+    fs::{self, File},
+    io,
+    net::IpAddr,
+    os::{
+        fd::{AsRawFd, RawFd},
+        unix::fs::{MetadataExt, OpenOptionsExt},
+    },
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+};
+
+use nix::{
+    libc,
+    sched::{CloneFlags, setns},
+};
+
+use crate::{Error, error::During, host::blocking, kernel::socket::Socket};
+
+/// Where container runtimes mount their namespaces.
+const NETNS_DIRS: [&str; 2] = ["/var/run/netns", "/var/run/docker/netns"];
+
+/// An open network namespace other than the host's. It keeps the namespace alive, so drop it soon.
+#[derive(Clone, Debug)]
+pub struct Netns {
+    file: Arc<File>,
+    socket: Arc<Mutex<Socket>>,
+}
+
+impl Netns {
+    /// Refuses a missing path, a file that is no network namespace, and the host's own.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let missing = |cause| Error::NetnsMissing { path: path.to_owned(), cause };
+        // Opening a FIFO would block otherwise.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let file = file.map_err(missing)?;
+        let theirs = file.metadata().map_err(missing)?;
+        let ours = fs::metadata("/proc/thread-self/ns/net").during("find the host's namespace")?;
+        if theirs.dev() != ours.dev() {
+            return Err(Error::NotANetns(path.to_owned()));
+        }
+        if theirs.ino() == ours.ino() {
+            return Err(Error::HostNetns(path.to_owned()));
+        }
+        let socket = match enter(&file, Socket::route) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+                return Err(Error::NotANetns(path.to_owned()));
+            }
+            other => other.flatten().during(format_args!("enter {path:?}"))?,
+        };
+        Ok(Self { file: Arc::new(file), socket: Arc::new(Mutex::new(socket)) })
+    }
+
+    /// Whether any interface in the namespace has the address.
+    pub async fn has_address(&self, address: IpAddr) -> Result<bool, Error> {
+        let netns = self.clone();
+        blocking(move || netns.holds(address)).await
+    }
+
+    /// The path of a runtime's namespace that has the address.
+    pub async fn find_with_address(address: IpAddr) -> Result<Option<PathBuf>, Error> {
+        blocking(move || {
+            let entries = NETNS_DIRS.iter().flat_map(fs::read_dir).flatten().flatten();
+            for path in entries.map(|entry| entry.path()) {
+                match Self::open(&path) {
+                    Ok(netns) if netns.holds(address)? => return Ok(Some(path)),
+                    Err(error @ Error::Kernel { .. }) => return Err(error),
+                    _ => {}
+                }
+            }
+            Ok(None)
+        })
+        .await
+    }
+
+    fn holds(&self, address: IpAddr) -> Result<bool, Error> {
+        let addresses = self.socket().addresses().during("list the pod's addresses")?;
+        Ok(addresses.iter().any(|found| found.network.ip() == address))
+    }
+
+    pub(crate) fn socket(&self) -> MutexGuard<'_, Socket> {
+        self.socket.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn fd(&self) -> RawFd {
+        self.file.as_raw_fd()
+    }
+
+    pub(crate) fn run<T: Send>(
+        &self,
+        job: impl FnOnce() -> Result<T, Error> + Send,
+    ) -> Result<T, Error> {
+        enter(&self.file, job).during("enter the pod's namespace")?
+    }
+}
+
+/// A namespace belongs to a thread, so the job gets one that ends with it.
+fn enter<T: Send>(netns: &File, job: impl FnOnce() -> T + Send) -> io::Result<T> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().spawn_scoped(scope, || {
+            setns(netns, CloneFlags::CLONE_NEWNET)?;
+            Ok(job())
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refuses_what_is_not_a_pods_namespace() {
+        let open = |path: &str| Netns::open(Path::new(path)).unwrap_err();
+        assert!(matches!(open("/no/such/netns"), Error::NetnsMissing { .. }));
+        assert!(matches!(open("/dev/null"), Error::NotANetns(_)));
+        assert!(matches!(open("/proc/self/ns/uts"), Error::NotANetns(_)));
+        assert!(matches!(open("/proc/self/ns/net"), Error::HostNetns(_)));
+    }
+}
