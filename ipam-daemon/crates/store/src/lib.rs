@@ -1,1 +1,16 @@
-//! The ipkeeper resources, in Kubernetes or in an embedded store.
+//! The ipkeeper resources, and the two places that keep them: the API server and a local file.
+
+pub mod cluster;
+mod durable;
+pub mod embedded;
+mod error;
+mod release;
+pub mod resources;
+mod store;
+
+pub use cluster::{KubeStore, fence_node};
+pub use durable::{Commit, DurableMap, FileError};
+pub use embedded::EmbeddedStore;
+pub use error::Error;
+pub use release::{Released, release};
+pub use store::{Filter, Freshness, Store, Stored};

@@ -1,0 +1,138 @@
+//! What the annotations of a pod and of its workload ask for.
+
+use std::collections::BTreeMap;
+
+use crate::{AddressList, Gateways, InputError, InputFault, Release};
+
+pub const ANNOTATION_PREFIX: &str = "ipkeeper.generals.space/";
+
+const SOURCE_KEYS: [&str; 4] = ["ip_address", "ip_pool", "pool", "subnet"];
+const OTHER_KEYS: [&str; 3] = ["gateway", "release", "rollout"];
+
+/// ipkeeper's annotations on one object, keyed without their prefix.
+pub type Annotations = BTreeMap<String, String>;
+
+/// Picks ipkeeper's annotations out of all of an object's.
+pub fn own_annotations<'a>(all: impl IntoIterator<Item = (&'a String, &'a String)>) -> Annotations {
+    let own = |(key, value): (&String, &String)| {
+        Some((key.strip_prefix(ANNOTATION_PREFIX)?.to_owned(), value.clone()))
+    };
+    all.into_iter().filter_map(own).collect()
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ask {
+    pub source: Source,
+    pub gateways: Gateways,
+    /// `None` leaves it to the pool, and then to the default.
+    pub release: Option<Release>,
+    pub rollout: Rollout,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Source {
+    List(AddressList),
+    /// A StaticIP in the pod's namespace.
+    Pool(String),
+    Subnet(String),
+}
+
+/// What to do when a new pod of a rollout needs an old pod's address.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Rollout {
+    #[default]
+    Handover,
+    Wait,
+}
+
+impl From<Source> for Ask {
+    fn from(source: Source) -> Self {
+        Self { source, gateways: Gateways::default(), release: None, rollout: Rollout::default() }
+    }
+}
+
+impl Ask {
+    /// The pod's annotations win, key by key. `None` means that no fixed address is asked for.
+    pub fn parse(pod: &Annotations, workload: &Annotations) -> Result<Option<Self>, InputError> {
+        let Some(source) = source(pod)?.map_or_else(|| source(workload), |own| Ok(Some(own)))?
+        else {
+            // A misspelt key must not start the pod with some other address.
+            return match pod
+                .keys()
+                .chain(workload.keys())
+                .find(|key| !OTHER_KEYS.contains(&&***key))
+            {
+                Some(key) => Err(InputError::new(&full(key), InputFault::UnknownAnnotation)),
+                None => Ok(None),
+            };
+        };
+        let value = |key| pod.get(key).or_else(|| workload.get(key));
+        let gateways = read("gateway", value("gateway"), Gateways::parse)?.unwrap_or_default();
+        if let Source::List(list) = &source {
+            gateways.check(list).map_err(|error| error.within(&full("gateway")))?;
+        }
+        let release = read("release", value("release"), str::parse)?;
+        let rollout = read("rollout", value("rollout"), rollout)?.unwrap_or_default();
+        Ok(Some(Self { source, gateways, release, rollout }))
+    }
+}
+
+fn full(key: &str) -> String {
+    format!("{ANNOTATION_PREFIX}{key}")
+}
+
+fn read<T>(
+    key: &str,
+    value: Option<&String>,
+    parse: impl FnOnce(&str) -> Result<T, InputError>,
+) -> Result<Option<T>, InputError> {
+    value.map(|text| parse(text).map_err(|error| error.within(&full(key)))).transpose()
+}
+
+fn source(annotations: &Annotations) -> Result<Option<Source>, InputError> {
+    let mut present = SOURCE_KEYS.into_iter().filter(|key| annotations.contains_key(*key));
+    let Some(key) = present.next() else { return Ok(None) };
+    if let Some(second) = present.next() {
+        return Err(InputError::new(&full(second), InputFault::TwoSources(key)));
+    }
+    read(key, annotations.get(key), |text| match key {
+        "ip_address" => AddressList::parse_single(text).map(Source::List),
+        "ip_pool" => AddressList::parse(text).map(Source::List),
+        "pool" => Source::pool(text),
+        _ => Source::subnet(text),
+    })
+}
+
+impl Source {
+    pub fn pool(name: &str) -> Result<Self, InputError> {
+        object_name(name).map(Self::Pool)
+    }
+
+    pub fn subnet(name: &str) -> Result<Self, InputError> {
+        object_name(name).map(Self::Subnet)
+    }
+}
+
+/// The name goes into a URL, so nothing else may pass.
+fn object_name(text: &str) -> Result<String, InputError> {
+    let name = text.trim();
+    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    if name.is_empty() {
+        Err(InputError::new(text, InputFault::Empty))
+    } else if name.len() <= 253
+        && name.starts_with(edge)
+        && name.chars().all(|c| edge(c) || "-.".contains(c))
+    {
+        Ok(name.to_owned())
+    } else {
+        Err(InputError::new(text, InputFault::BadName))
+    }
+}
+
+fn rollout(text: &str) -> Result<Rollout, InputError> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "handover" => Ok(Rollout::Handover),
+        "wait" => Ok(Rollout::Wait),
+        _ => Err(InputError::new(text, InputFault::BadRollout)),
+    }
+}

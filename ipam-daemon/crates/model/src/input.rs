@@ -1,0 +1,124 @@
+//! Faults in what people type, and the splitting that all lists share.
+
+use crate::Explain;
+
+/// The longest list that is read: about 3,000 single IPv4 addresses, or any number in ranges.
+pub const MAX_LIST_BYTES: usize = 65_536;
+
+const MAX_QUOTED_CHARS: usize = 100;
+
+/// A value that cannot be used, with the item at fault.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}{item:?} {fault}", field.as_ref().map(|name| format!("{name}: ")).unwrap_or_default())]
+pub struct InputError {
+    pub field: Option<String>,
+    pub item: String,
+    pub fault: InputFault,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum InputFault {
+    #[error("is empty")]
+    Empty,
+    #[error("is longer than {MAX_LIST_BYTES} bytes")]
+    TooLong,
+    #[error("is not an IP address")]
+    NotAnAddress,
+    #[error("has a leading zero, which some programs read as octal")]
+    LeadingZero,
+    #[error("lies in ::/8, which no host may use")]
+    ReservedIpv6,
+    #[error("has no valid prefix length")]
+    BadPrefix,
+    #[error("ends before it starts")]
+    Reversed,
+    #[error("mixes IPv4 and IPv6")]
+    MixedFamilies,
+    #[error("does not fit in its prefix")]
+    WiderThanPrefix,
+    #[error("repeats an address with another prefix")]
+    TwoPrefixes,
+    #[error("is more than one of its address family")]
+    SecondOfFamily,
+    #[error("does not contain the gateway {0}")]
+    GatewayOutside(std::net::IpAddr),
+    #[error("is not a network")]
+    NotANetwork,
+    #[error("is not a release policy")]
+    BadRelease,
+    #[error("is not a rollout policy")]
+    BadRollout,
+    #[error("is not the name of a Kubernetes object")]
+    BadName,
+    #[error("cannot be combined with {0}")]
+    TwoSources(&'static str),
+    #[error("is not an ipkeeper annotation")]
+    UnknownAnnotation,
+}
+
+impl InputError {
+    pub(crate) fn new(item: &str, fault: InputFault) -> Self {
+        let mut shown: String = item.chars().take(MAX_QUOTED_CHARS).collect();
+        if shown.len() < item.len() {
+            shown.push_str("...");
+        }
+        Self { field: None, item: shown, fault }
+    }
+
+    /// Names the annotation or field that held the value.
+    pub fn within(self, field: &str) -> Self {
+        Self { field: Some(field.to_owned()), ..self }
+    }
+}
+
+impl Explain for InputError {
+    fn reason(&self) -> &'static str {
+        "InvalidRequest"
+    }
+
+    fn fix(&self) -> String {
+        use InputFault::*;
+        match self.fault {
+            Empty => "give it a value or remove it",
+            TooLong => "write runs of addresses as ranges, as in 10.0.0.10-10.0.0.20/24",
+            NotAnAddress | MixedFamilies => {
+                "write an address (10.0.0.5/24), a range (10.0.0.10-10.0.0.20/24) or a block (10.0.1.0/28)"
+            }
+            LeadingZero => "remove the zero",
+            ReservedIpv6 => "use a global or unique local IPv6 address, and write IPv4 addresses plainly",
+            BadPrefix => "write 1 to 32 for IPv4 or 1 to 128 for IPv6, once, at the end of the item",
+            Reversed => "put the lower address first",
+            WiderThanPrefix => "shorten the prefix or split the range",
+            TwoPrefixes => "list the address once",
+            SecondOfFamily => "give at most one for IPv4 and one for IPv6; several addresses go in ip_pool",
+            GatewayOutside(_) => "correct the gateway or the prefix, or leave the gateway out",
+            NotANetwork => "write the network's first address and its prefix, as in 10.0.0.0/24",
+            BadRelease => "write pod, workload, never, or a duration such as 30m",
+            BadRollout => "write handover or wait",
+            BadName => "use lower-case letters, digits, '-' and '.'",
+            TwoSources(_) => "keep one of ip_address, ip_pool, pool and subnet",
+            UnknownAnnotation => "use ip_address, ip_pool, gateway, pool, subnet, release or rollout",
+        }
+        .to_owned()
+    }
+}
+
+/// Splits a list as people type it. Spaces around `-` and `/` do not end an item.
+pub(crate) fn items(text: &str) -> Result<Vec<String>, InputError> {
+    if text.len() > MAX_LIST_BYTES {
+        return Err(InputError::new(text, InputFault::TooLong));
+    }
+    let mut items = Vec::new();
+    for part in text.split([',', ';', '，', '；', '、', '\n', '\r']) {
+        let mut words = part.split(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let mut item = String::new();
+        while let Some(word) = words.find(|word| !word.is_empty()) {
+            if !item.is_empty() && !item.ends_with(['-', '/']) && !word.starts_with(['-', '/']) {
+                items.push(std::mem::take(&mut item));
+            }
+            item.push_str(word);
+        }
+        items.extend((!item.is_empty()).then_some(item));
+    }
+    Ok(items)
+}

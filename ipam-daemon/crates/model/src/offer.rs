@@ -1,0 +1,113 @@
+//! The addresses of one family that a pod may be given, and the order in which to try them.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use crate::address::{from_key, key};
+use crate::owner::digest;
+use crate::set::width;
+use crate::{AddressList, AddressSet, Family, Refusal, Source, Want};
+
+/// Up to this size a pool is handed out in the order typed.
+const SMALL_POOL: u128 = 16;
+
+/// Larger pools spread their takers over this many free addresses, so that nodes seldom collide
+/// and a vast pool still gives addresses that are easy to read.
+const SPREAD: u128 = 4096;
+
+#[derive(Debug, Clone)]
+pub struct Offer {
+    pub family: Family,
+    /// What the pool lists, usable here or not.
+    pub listed: AddressSet,
+    pub usable: AddressSet,
+    /// Set when nothing is usable.
+    pub refusal: Option<Refusal>,
+    /// `usable`, in the order typed.
+    order: Vec<RangeInclusive<u128>>,
+}
+
+/// Which free address a taker tries first. It is the same on every node for a single owner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Preference {
+    ordinal: Option<(u32, u32)>,
+    seed: u64,
+}
+
+impl Preference {
+    pub fn new(want: &Want, pod_uid: &str) -> Self {
+        let pod = if want.owner.is_single() { "" } else { pod_uid };
+        let ordinal = want.ordinal.filter(|_| !matches!(want.ask.source, Source::Subnet(_)));
+        Self { ordinal, seed: digest(&[&want.owner.label(), pod]) }
+    }
+}
+
+impl Offer {
+    pub(crate) fn new(
+        family: Family,
+        list: &AddressList,
+        listed: AddressSet,
+        usable: AddressSet,
+        refusal: Option<Refusal>,
+    ) -> Self {
+        let mut left = usable.clone();
+        let mut order = Vec::new();
+        for item in &list.items {
+            order.extend(left.within(item.keys.clone()));
+            left.0.remove(item.keys.clone());
+        }
+        Self { family, listed, usable, refusal, order }
+    }
+
+    /// Whether trying every address costs less than listing the claims.
+    pub fn is_small(&self) -> bool {
+        self.usable.count() <= SMALL_POOL
+    }
+
+    /// The address to try next, among those believed to be free.
+    pub fn pick(&self, free: &AddressSet, preference: Preference) -> Option<IpAddr> {
+        let mut choices = free.intersection(&self.usable);
+        if let Some((place, places)) = preference.ordinal {
+            let own = nth(self.order.iter().cloned(), place.into());
+            if let Some(own) = own.filter(|own| choices.contains(*own)) {
+                return Some(own);
+            }
+            // Taking a sibling's place would shift every later ordinal too.
+            let spare = choices.difference(&self.head(places.into()));
+            if !spare.is_empty() {
+                choices = spare;
+            }
+        }
+        let mut in_order = self.order.iter().flat_map(|range| choices.within(range.clone()));
+        if self.is_small() {
+            return in_order.next().map(|range| from_key(*range.start()));
+        }
+        nth(in_order, u128::from(preference.seed).checked_rem(choices.count().min(SPREAD))?)
+    }
+
+    /// The first `count` usable addresses.
+    fn head(&self, count: u128) -> AddressSet {
+        let Some(end) = nth(self.order.iter().cloned(), count).map(key) else {
+            return self.usable.clone();
+        };
+        let mut head = AddressSet::default();
+        for range in &self.order {
+            head.0.insert(*range.start()..=if range.contains(&end) { end } else { *range.end() });
+            if range.contains(&end) {
+                break;
+            }
+        }
+        head.remove(from_key(end));
+        head
+    }
+}
+
+fn nth(ranges: impl Iterator<Item = RangeInclusive<u128>>, mut index: u128) -> Option<IpAddr> {
+    for range in ranges {
+        match index.checked_sub(width(&range)) {
+            Some(rest) => index = rest,
+            None => return Some(from_key(range.start() + index)),
+        }
+    }
+    None
+}

@@ -1,0 +1,81 @@
+//! Whom an address is reserved for.
+
+use std::fmt;
+
+/// Kubernetes' limit on the length of a name.
+const MAX_NAME: usize = 253;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+    /// The ordinal in a StatefulSet, or the node of a DaemonSet.
+    pub slot: String,
+    /// `<network>/<interface>` where a network's configuration asked, and not an annotation.
+    pub network: String,
+    /// Not part of the identity: a workload made again under its name gets its addresses back.
+    pub uid: String,
+    /// Not part of the identity either, since it changes as an API matures.
+    pub api_version: String,
+}
+
+impl Owner {
+    /// The kind of a container that runs with no cluster.
+    pub const CONTAINER: &str = "Container";
+
+    fn identity(&self) -> [&str; 5] {
+        [&self.namespace, &self.kind, &self.name, &self.slot, &self.network]
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+
+    /// Whether the owner stands for one pod at a time, and so has one address per family.
+    pub fn is_single(&self) -> bool {
+        !self.slot.is_empty() || self.kind == "Pod" || self.kind == Self::CONTAINER
+    }
+
+    /// The identity as a label value. Owners that collide are told apart by [`Owner::is`].
+    pub fn label(&self) -> String {
+        format!("{:016x}", digest(&self.identity()))
+    }
+
+    /// The name of the StaticIP that is generated for the owner's workload.
+    pub fn generated_pool_name(&self) -> String {
+        let prefix = match self.kind.as_str() {
+            "Deployment" => "deploy".to_owned(),
+            "StatefulSet" => "sts".to_owned(),
+            "DaemonSet" => "ds".to_owned(),
+            "ReplicaSet" => "rs".to_owned(),
+            other => other.to_ascii_lowercase(),
+        };
+        let name = format!("{prefix}-{}", self.name);
+        if name.len() <= MAX_NAME {
+            return name;
+        }
+        let head: String = name.chars().take(MAX_NAME - 17).collect();
+        format!("{}-{:016x}", head.trim_end_matches('.'), digest(&[&name]))
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)?;
+        for detail in [&self.slot, &self.network].into_iter().filter(|detail| !detail.is_empty()) {
+            write!(f, " [{detail}]")?;
+        }
+        Ok(())
+    }
+}
+
+/// FNV-1a with a final mix. Stored labels are made of it, so it can never change.
+pub(crate) fn digest(parts: &[&str]) -> u64 {
+    let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
+    let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    });
+    let mixed = (hash ^ (hash >> 33)).wrapping_mul(0xff51_afd7_ed55_8ccd);
+    mixed ^ (mixed >> 33)
+}

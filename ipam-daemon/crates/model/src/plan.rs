@@ -1,0 +1,184 @@
+//! Which claim a pod takes, given the claims that its owner has.
+
+use std::net::IpAddr;
+
+use crate::owner::digest;
+use crate::{AddressSet, Claim, Explain, Family, Holder, Offer, Owner, PoolRef, Taker};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Plan<'a> {
+    /// Write [`Claim::taken_by`] over this claim.
+    Take(&'a Claim),
+    /// Claim a free address.
+    Create,
+    /// The pod holds a second claim of its owner. Give it up and plan again.
+    Yield(&'a Claim),
+    /// The owner's one address is listed, but cannot be used here.
+    Unusable(IpAddr),
+    Wait(Obstacle),
+}
+
+/// Why a pod cannot have an address yet.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("{address} is still held by pod {} on node {}", holder.pod_name, holder.node)]
+    Held { address: IpAddr, holder: Box<Holder> },
+    #[error("{address} is being handed over to pod {pod_name}")]
+    Promised { address: IpAddr, pod_name: String },
+    #[error("{0} is live in more than one pod that crd-ipkeeper started")]
+    Contested(IpAddr),
+    #[error("the claim on {0} is being deleted")]
+    Deleting(IpAddr),
+    #[error("{address} is reserved for {owner}")]
+    Foreign { address: IpAddr, owner: Box<Owner> },
+    #[error("{0} has no free {1} address")]
+    Exhausted(PoolRef, Family),
+}
+
+impl Obstacle {
+    /// Why [`Claim::taken_by`] refused an owner.
+    pub fn of(claim: &Claim, owner: &Owner) -> Self {
+        let address = claim.address;
+        if !claim.rivals.is_empty() {
+            Self::Contested(address)
+        } else if !claim.owner.is(owner) {
+            Self::Foreign { address, owner: Box::new(claim.owner.clone()) }
+        } else if let Some(holder) = &claim.holder {
+            Self::Held { address, holder: Box::new(holder.clone()) }
+        } else if let Some(successor) = &claim.successor {
+            Self::Promised { address, pod_name: successor.pod_name.clone() }
+        } else {
+            Self::Deleting(address)
+        }
+    }
+}
+
+impl Explain for Obstacle {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::Held { .. } | Self::Promised { .. } | Self::Deleting(_) => "AddressHeld",
+            Self::Contested(_) => "AddressContested",
+            Self::Foreign { .. } | Self::Exhausted(..) => "PoolExhausted",
+        }
+    }
+
+    fn fix(&self) -> String {
+        match self {
+            Self::Held { address, holder } => format!(
+                "wait for that pod to stop; if the machine is off, run `kubectl taint node {} \
+                 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute` or `ipkeeperctl release {address} --force`",
+                holder.node
+            ),
+            Self::Promised { .. } => "wait for the rollout, or add addresses to the pool".to_owned(),
+            Self::Deleting(_) => "wait, or remove the finalizers that others have put on the IPClaim".to_owned(),
+            Self::Contested(address) => format!("delete the pods that `ipkeeperctl who {address}` names"),
+            Self::Foreign { address, .. } => {
+                format!("ask for another address, or end that reservation with `ipkeeperctl release {address}`")
+            }
+            Self::Exhausted(..) => {
+                "add addresses to the pool, or end an idle reservation with `ipkeeperctl release ADDRESS`".to_owned()
+            }
+        }
+    }
+}
+
+/// Plans one family. `claims` may be stale and may hold other owners' claims. `avoid` holds the
+/// addresses that a machine outside the cluster answered for.
+pub fn plan<'a>(
+    claims: &'a [Claim],
+    taker: &Taker,
+    offer: &Offer,
+    limit: Option<u32>,
+    avoid: &AddressSet,
+) -> Plan<'a> {
+    let mut owned: Vec<_> = of_owner(claims, &taker.owner, offer.family).collect();
+    owned.sort_by_key(|claim| (claim.reserved_at, claim.address));
+    let usable =
+        |claim: &Claim| offer.usable.contains(claim.address) && !avoid.contains(claim.address);
+    if taker.owner.is_single() {
+        return plan_single(&owned, taker, offer, usable);
+    }
+    owned.retain(|claim| usable(claim));
+    let pod = &taker.holder;
+    let held = owned.iter().find(|claim| claim.is_held_by(pod));
+    if let Some(claim) =
+        held.or_else(|| owned.iter().find(|claim| claim.is_promised_to(&pod.pod_uid)))
+    {
+        return take_or_wait(claim, taker);
+    }
+    // Pods that start together would otherwise all reach for the same idle address.
+    let idle = owned.iter().filter(|claim| claim.taken_by(taker).is_some());
+    if let Some(claim) =
+        idle.min_by_key(|claim| digest(&[&pod.pod_uid, &claim.address.to_string()]))
+    {
+        return Plan::Take(claim);
+    }
+    let count = owned.len() as u128;
+    let full = count >= offer.usable.count() || limit.is_some_and(|limit| count >= limit.into());
+    match owned.first() {
+        Some(claim) if full => take_or_wait(claim, taker),
+        _ => Plan::Create,
+    }
+}
+
+fn plan_single<'a>(
+    oldest_first: &[&'a Claim],
+    taker: &Taker,
+    offer: &Offer,
+    usable: impl Fn(&Claim) -> bool,
+) -> Plan<'a> {
+    let claims = || oldest_first.iter().copied();
+    let mine = claims().find(|claim| claim.is_held_by(&taker.holder));
+    let anothers = claims().find(|claim| !claim.is_idle() && !claim.is_held_by(&taker.holder));
+    let kept = claims().find(|claim| offer.listed.contains(claim.address));
+    match (mine, anothers, kept) {
+        (Some(mine), Some(_), _) => Plan::Yield(mine),
+        (Some(mine), None, kept) if kept != Some(mine) => Plan::Yield(mine),
+        (_, Some(anothers), _) => Plan::Wait(Obstacle::of(anothers, &taker.owner)),
+        (_, None, Some(kept)) if usable(kept) => take_or_wait(kept, taker),
+        (_, None, Some(kept)) => Plan::Unusable(kept.address),
+        (_, None, None) => Plan::Create,
+    }
+}
+
+fn take_or_wait<'a>(claim: &'a Claim, taker: &Taker) -> Plan<'a> {
+    match claim.taken_by(taker) {
+        Some(_) => Plan::Take(claim),
+        None => Plan::Wait(Obstacle::of(claim, &taker.owner)),
+    }
+}
+
+fn of_owner<'a>(
+    claims: &'a [Claim],
+    owner: &Owner,
+    family: Family,
+) -> impl Iterator<Item = &'a Claim> {
+    claims.iter().filter(move |claim| claim.owner.is(owner) && Family::of(claim.address) == family)
+}
+
+/// Whether a claim just written may be wired. A claim's name makes the address unique and not the
+/// owner, so a single owner looks at `claims`, which must be no older than the write: of two
+/// writers, the later one then sees the earlier.
+pub fn verify(written: &Claim, was_reserved: bool, claims: &[Claim], offer: &Offer) -> bool {
+    let mut others = of_owner(claims, &written.owner, offer.family)
+        .filter(|other| other.address != written.address);
+    let in_the_way =
+        |other: &Claim| !other.is_idle() || (!was_reserved && offer.listed.contains(other.address));
+    !written.owner.is_single() || !others.any(in_the_way)
+}
+
+/// The idle second claims that a crash can leave, among the claims of one single owner.
+pub fn surplus<'a>(claims: &[&'a Claim]) -> Vec<&'a Claim> {
+    let outranks = |other: &Claim, claim: &Claim| {
+        other.owner.is(&claim.owner)
+            && other.pool == claim.pool
+            && Family::of(other.address) == Family::of(claim.address)
+            && (other.reserved_at, other.address) < (claim.reserved_at, claim.address)
+    };
+    let is_second = |claim: &&Claim| {
+        claim.owner.is_single()
+            && claim.is_idle()
+            && claims.iter().any(|other| outranks(other, claim))
+    };
+    claims.iter().copied().filter(is_second).collect()
+}

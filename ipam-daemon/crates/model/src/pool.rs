@@ -1,0 +1,201 @@
+//! A list of addresses to draw from, whichever way it was asked for.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnetwork::IpNetwork;
+
+use crate::address::{edges, from_key};
+use crate::gateways::can_reach;
+use crate::list::Shape;
+use crate::owner::digest;
+use crate::{
+    AddressList, AddressSet, Family, Gateways, InputError, Offer, Refusal, Release, Site, Subnet,
+    Taboo,
+};
+
+/// Where a claim's address came from.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PoolRef {
+    /// Written by hand or generated.
+    StaticIp {
+        namespace: String,
+        name: String,
+    },
+    Subnet(String),
+    /// The container runtime named the address.
+    Requested,
+}
+
+impl PoolRef {
+    /// Reads what `Display` writes.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            ["staticip", namespace, name] => {
+                Some(Self::StaticIp { namespace: namespace.to_owned(), name: name.to_owned() })
+            }
+            ["ipsubnet", name] => Some(Self::Subnet(name.to_owned())),
+            ["requested"] => Some(Self::Requested),
+            _ => None,
+        }
+    }
+
+    /// The reference as a label value.
+    pub fn label(&self) -> String {
+        format!("{:016x}", digest(&[&self.to_string()]))
+    }
+}
+
+impl fmt::Display for PoolRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StaticIp { namespace, name } => write!(f, "staticip/{namespace}/{name}"),
+            Self::Subnet(name) => write!(f, "ipsubnet/{name}"),
+            Self::Requested => f.write_str("requested"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pool {
+    pub reference: PoolRef,
+    pub list: AddressList,
+    pub gateways: Gateways,
+    pub exclude: AddressSet,
+    pub release: Option<Release>,
+}
+
+/// An address as its pod sees it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Placement {
+    /// The address with its prefix.
+    pub network: IpNetwork,
+    pub gateway: Option<IpAddr>,
+}
+
+impl Pool {
+    pub fn of_list(reference: PoolRef, list: AddressList, gateways: Gateways) -> Self {
+        Self { reference, list, gateways, exclude: AddressSet::default(), release: None }
+    }
+
+    pub fn of_subnet(subnet: &Subnet) -> Self {
+        let list = AddressList::of_networks(&subnet.networks);
+        let pool =
+            Self::of_list(PoolRef::Subnet(subnet.name.clone()), list, subnet.gateways.clone());
+        Self { exclude: subnet.exclude.clone(), ..pool }
+    }
+
+    /// Reads the fields of a StaticIP. All but the list may be empty.
+    pub fn parse(
+        reference: PoolRef,
+        [ip_pool, gateway, exclude, release]: [&str; 4],
+    ) -> Result<Self, InputError> {
+        let list = AddressList::parse(ip_pool).map_err(|error| error.within("spec.ipPool"))?;
+        let gateways = Gateways::parse(gateway).map_err(|error| error.within("spec.gateway"))?;
+        gateways.check(&list).map_err(|error| error.within("spec.ipPool"))?;
+        let exclude = AddressSet::parse(exclude).map_err(|error| error.within("spec.exclude"))?;
+        let release =
+            Some(release).filter(|text| !text.trim().is_empty()).map(str::parse).transpose();
+        let release = release.map_err(|error: InputError| error.within("spec.release"))?;
+        Ok(Self { reference, list, gateways, exclude, release })
+    }
+
+    /// What the pool lists and does not exclude. An address that leaves this set was removed.
+    pub fn addresses(&self) -> AddressSet {
+        self.list.addresses().difference(&self.exclude)
+    }
+
+    /// The addresses that a pod may have at this site.
+    pub fn usable(&self, site: &Site) -> AddressSet {
+        let unfit: AddressSet = self.gateways.iter().chain(self.edges(site)).collect();
+        site.allowed(&self.addresses().difference(&unfit))
+    }
+
+    /// One offer for each family that the pool lists. A pod gets an address from each.
+    pub fn offers(&self, site: &Site) -> Vec<Offer> {
+        let (listed, usable) = (self.addresses(), self.usable(site));
+        let offer = |family| {
+            let first = self.list.addresses().of_family(family).first()?;
+            let usable = usable.of_family(family);
+            let refusal = usable.is_empty().then(|| self.refusal_of_all(first, site));
+            Some(Offer::new(family, &self.list, listed.of_family(family), usable, refusal))
+        };
+        Family::ALL.into_iter().filter_map(offer).collect()
+    }
+
+    /// A block starts with addresses that nobody meant, so its refusal is sought past them.
+    fn refusal_of_all(&self, first: IpAddr, site: &Site) -> Refusal {
+        let addresses = self.list.addresses().of_family(Family::of(first));
+        let sample =
+            std::iter::successors(Some(first), |address| addresses.next_after(*address)).take(64);
+        let refusals = sample.filter_map(|address| self.refusal(address, site));
+        let telling = refusals.min_by_key(|refusal| matches!(refusal, Refusal::Forbidden(..)));
+        telling.unwrap_or(Refusal::Forbidden(first, Taboo::Excluded))
+    }
+
+    /// Why [`Pool::usable`] leaves a listed address out.
+    pub fn refusal(&self, address: IpAddr, site: &Site) -> Option<Refusal> {
+        let forbidden = |taboo| Some(Refusal::Forbidden(address, taboo));
+        site.refusal(address).or_else(|| {
+            if self.exclude.contains(address) {
+                forbidden(Taboo::Excluded)
+            } else if self.gateways.iter().any(|gateway| gateway == address) {
+                forbidden(Taboo::Gateway)
+            } else if self.edges(site).any(|edge| edge == address) {
+                forbidden(Taboo::Edge)
+            } else {
+                None
+            }
+        })
+    }
+
+    fn edges(&self, site: &Site) -> impl Iterator<Item = IpAddr> {
+        let networks = self.list.items.iter().filter_map(|item| match item.shape {
+            Shape::Within(network) => Some(network),
+            Shape::Block(block)
+                if selecting(block, from_key(*item.keys.start()), site).is_none() =>
+            {
+                Some(block)
+            }
+            _ => None,
+        });
+        networks.flat_map(edges)
+    }
+
+    /// The prefix and gateway of one of the pool's addresses.
+    pub fn place(&self, address: IpAddr, site: &Site) -> Result<Placement, Refusal> {
+        let around = site.surroundings(address);
+        let prefix = match self.list.shape_of(address).unwrap_or(Shape::Bare) {
+            Shape::Within(network) => network.prefix(),
+            Shape::Block(block) => selecting(block, address, site).unwrap_or(block).prefix(),
+            Shape::Bare => around.map_or(Family::of(address).bits(), |lan| lan.network.prefix()),
+        };
+        let network = IpNetwork::new(address, prefix).unwrap_or_else(|_| address.into());
+        if !site.lans.is_empty() && site.lan_of(address).is_none() && is_foreign_lan(network, site)
+        {
+            let lan = IpNetwork::new(network.network(), prefix).unwrap_or(network);
+            return Err(Refusal::OffLan(address, lan));
+        }
+        let gateway = match self.gateways.of(Family::of(address)) {
+            Some(gateway) if !can_reach(network, gateway) => {
+                return Err(Refusal::GatewayOutside(network, gateway));
+            }
+            Some(gateway) => Some(gateway),
+            None => {
+                around.and_then(|lan| lan.gateway).filter(|gateway| can_reach(network, *gateway))
+            }
+        };
+        Ok(Placement { network, gateway })
+    }
+}
+
+/// The network from which a block only selects addresses.
+fn selecting(block: IpNetwork, address: IpAddr, site: &Site) -> Option<IpNetwork> {
+    site.surroundings(address)
+        .map(|lan| lan.network)
+        .filter(|network| network.prefix() <= block.prefix())
+}
+
+fn is_foreign_lan(network: IpNetwork, site: &Site) -> bool {
+    site.nodes.overlaps(network) && !site.lans.iter().any(|lan| network.contains(lan.network.ip()))
+}

@@ -1,0 +1,219 @@
+//! The surroundings of a decision: which addresses a namespace may use on a node.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
+
+use ipnetwork::IpNetwork;
+
+use crate::address::edges;
+use crate::{AddressSet, Explain, Family, SUBNET_LABEL_PREFIX, Subnet};
+
+static SPECIAL: LazyLock<AddressSet> = LazyLock::new(|| {
+    [
+        "0.0.0.0/8",
+        "127.0.0.0/8",
+        "169.254.0.0/16",
+        "224.0.0.0/4",
+        "255.255.255.255/32",
+        "fe80::/10",
+        "ff00::/8",
+    ]
+    .into_iter()
+    .filter_map(|network| network.parse::<IpNetwork>().ok())
+    .collect()
+});
+
+#[derive(Debug, Clone, Default)]
+pub struct Site {
+    /// The IPSubnets that parse.
+    pub subnets: Vec<(Subnet, Access)>,
+    /// Whether any IPSubnet exists, even an invalid one: a mistake must not open everything.
+    pub restricted: bool,
+    /// The networks that the node is on. Empty where no one node is meant.
+    pub lans: Vec<Lan>,
+    /// The addresses of all nodes.
+    pub nodes: Arc<AddressSet>,
+    pub pod_cidrs: Arc<AddressSet>,
+    pub service_cidrs: Arc<AddressSet>,
+    /// Addresses that the node itself has, beyond those that its Node lists.
+    pub own: AddressSet,
+    /// The node's next hops.
+    pub gateways: AddressSet,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Open,
+    ClosedToNamespace,
+    ClosedToNode,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lan {
+    pub network: IpNetwork,
+    pub gateway: Option<IpAddr>,
+}
+
+/// What an address is, that no pod may ask for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Taboo {
+    Special,
+    Node,
+    Gateway,
+    Service,
+    PodCidr,
+    Edge,
+    Excluded,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0} is {1}")]
+    Forbidden(IpAddr, Taboo),
+    #[error("{0} lies in no IPSubnet")]
+    OutsideSubnets(IpAddr),
+    #[error("{0} lies in IPSubnet {1}, which is not open to this namespace")]
+    ClosedToNamespace(IpAddr, String),
+    #[error("{0} lies in IPSubnet {1}, which this node cannot serve")]
+    ClosedToNode(IpAddr, String),
+    #[error("{0} belongs to the LAN {1}, which other nodes are on and this one is not")]
+    OffLan(IpAddr, IpNetwork),
+    #[error("the gateway {1} lies outside the network of {0}")]
+    GatewayOutside(IpNetwork, IpAddr),
+}
+
+impl Site {
+    fn taboos(&self) -> [(Taboo, AddressSet); 2] {
+        let subnets = || self.subnets.iter().map(|(subnet, _)| subnet);
+        let mut gateways: AddressSet = subnets()
+            .flat_map(|subnet| subnet.gateways.iter())
+            .chain(self.lans.iter().filter_map(|lan| lan.gateway))
+            .collect();
+        gateways.add_all(&self.gateways);
+        let networks = subnets().flat_map(|subnet| subnet.networks.iter().copied());
+        let edges = networks.chain(self.lans.iter().map(|lan| lan.network)).flat_map(edges);
+        [(Taboo::Gateway, gateways), (Taboo::Edge, edges.collect())]
+    }
+
+    fn standing_taboos(&self) -> [(Taboo, &AddressSet); 5] {
+        [
+            (Taboo::Special, &SPECIAL),
+            (Taboo::Node, &self.nodes),
+            (Taboo::Node, &self.own),
+            (Taboo::Service, &self.service_cidrs),
+            (Taboo::PodCidr, &self.pod_cidrs),
+        ]
+    }
+
+    /// The part of `addresses` that may be used here. Where subnets overlap, any exclusion holds.
+    pub fn allowed(&self, addresses: &AddressSet) -> AddressSet {
+        let mut allowed = addresses.clone();
+        if self.restricted {
+            let mut open = AddressSet::default();
+            for (subnet, _) in self.subnets.iter().filter(|(_, access)| *access == Access::Open) {
+                open.add_all(&subnet.addresses());
+            }
+            allowed = allowed.intersection(&open);
+        }
+        let taboos = self.taboos();
+        let excluded = self.subnets.iter().map(|(subnet, _)| &subnet.exclude);
+        let standing = self.standing_taboos().map(|(_, set)| set);
+        let all = taboos.iter().map(|(_, set)| set).chain(excluded).chain(standing);
+        all.fold(allowed, |allowed, taboo| allowed.difference(taboo))
+    }
+
+    /// Why [`Site::allowed`] leaves an address out.
+    pub fn refusal(&self, address: IpAddr) -> Option<Refusal> {
+        let taboos = self.taboos();
+        let excluded = self.subnets.iter().map(|(subnet, _)| (Taboo::Excluded, &subnet.exclude));
+        let derived = taboos.iter().map(|(taboo, set)| (*taboo, set));
+        let mut all = self.standing_taboos().into_iter().chain(derived).chain(excluded);
+        if let Some((taboo, _)) = all.find(|(_, set)| set.contains(address)) {
+            return Some(Refusal::Forbidden(address, taboo));
+        }
+        let around = |access: Access| {
+            let holds = |(subnet, own): &&(Subnet, Access)| {
+                *own == access && subnet.network_of(address).is_some()
+            };
+            self.subnets.iter().find(holds).map(|(subnet, _)| subnet.name.clone())
+        };
+        if !self.restricted || around(Access::Open).is_some() {
+            return None;
+        }
+        let closed =
+            around(Access::ClosedToNode).map(|name| Refusal::ClosedToNode(address, name)).or_else(
+                || Some(Refusal::ClosedToNamespace(address, around(Access::ClosedToNamespace)?)),
+            );
+        Some(closed.unwrap_or(Refusal::OutsideSubnets(address)))
+    }
+
+    pub fn lan_of(&self, address: IpAddr) -> Option<Lan> {
+        self.lans
+            .iter()
+            .copied()
+            .filter(|lan| lan.network.contains(address))
+            .max_by_key(|lan| lan.network.prefix())
+    }
+
+    /// The network and gateway that an address gets when its list gives none. The LAN goes
+    /// first, since an IPSubnet may be one tenant's slice of it.
+    pub(crate) fn surroundings(&self, address: IpAddr) -> Option<Lan> {
+        let subnets = self.subnets.iter().filter_map(|(subnet, _)| {
+            Some(Lan {
+                network: subnet.network_of(address)?,
+                gateway: subnet.gateways.of(Family::of(address)),
+            })
+        });
+        let subnet = subnets.max_by_key(|lan| (lan.gateway.is_some(), lan.network.prefix()));
+        match (subnet, self.lan_of(address)) {
+            (Some(subnet), _) if subnet.gateway.is_some() => Some(subnet),
+            (subnet, lan) => lan.or(subnet),
+        }
+    }
+}
+
+impl fmt::Display for Taboo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Special => "a loopback, link-local, multicast or otherwise special address",
+            Self::Node => "the address of a node",
+            Self::Gateway => "a gateway",
+            Self::Service => "in the Service CIDR",
+            Self::PodCidr => "in a pod CIDR",
+            Self::Edge => "the network or broadcast address of its subnet",
+            Self::Excluded => "excluded by its pool or IPSubnet",
+        })
+    }
+}
+
+impl Explain for Refusal {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::Forbidden(..) | Self::OutsideSubnets(_) | Self::ClosedToNamespace(..) => {
+                "AddressForbidden"
+            }
+            Self::ClosedToNode(..) | Self::OffLan(..) => "WrongNode",
+            Self::GatewayOutside(..) => "InvalidRequest",
+        }
+    }
+
+    fn fix(&self) -> String {
+        match self {
+            Self::Forbidden(..) => "ask for another address".to_owned(),
+            Self::OutsideSubnets(_) => {
+                "ask for an address in one of `kubectl get ipsubnets`, or have an IPSubnet made for this one".to_owned()
+            }
+            Self::ClosedToNamespace(_, subnet) => {
+                format!("ask for another address, or have the namespaceSelector of IPSubnet {subnet} widened")
+            }
+            Self::ClosedToNode(_, subnet) => {
+                format!("add `nodeSelector: {{{SUBNET_LABEL_PREFIX}{subnet}: \"true\"}}` to the pod")
+            }
+            Self::OffLan(_, network) => format!(
+                "create an IPSubnet for {network} and add `nodeSelector: {{{SUBNET_LABEL_PREFIX}<its name>: \"true\"}}` to the pod"
+            ),
+            Self::GatewayOutside(..) => "correct the gateway or the prefix, or leave the gateway out".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! From a pod and the objects above it to an owner and an ask.
+
+use std::net::IpAddr;
+
+use crate::{Annotations, Ask, InputError, Owner, Release, Rollout, Source};
+
+/// The built-in workloads. Any other owner is known by its reference and never read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    Job,
+    CronJob,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] = [
+        Self::Deployment,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::Job,
+        Self::CronJob,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+            Self::Job => "Job",
+            Self::CronJob => "CronJob",
+        }
+    }
+
+    pub fn api_version(self) -> &'static str {
+        if matches!(self, Self::Job | Self::CronJob) { "batch/v1" } else { "apps/v1" }
+    }
+
+    /// Other projects reuse these names in groups of their own.
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|own| own.name() == kind && own.api_version() == api_version)
+    }
+}
+
+/// An owner reference.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Reference {
+    pub fn built_in(&self) -> Option<Kind> {
+        Kind::of(&self.api_version, &self.kind)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    /// As the runtime knows it: for a static pod this is not its mirror's UID.
+    pub uid: String,
+    pub node: String,
+    pub annotations: Annotations,
+    pub controller: Option<Reference>,
+    pub addresses: Vec<IpAddr>,
+    pub host_network: bool,
+    pub is_static: bool,
+    pub terminating: bool,
+    /// Succeeded or Failed.
+    pub finished: bool,
+}
+
+/// A built-in workload.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Workload {
+    pub namespace: String,
+    pub reference: Reference,
+    pub annotations: Annotations,
+    /// What its next pod will carry.
+    pub template_annotations: Annotations,
+    pub controller: Option<Reference>,
+    /// How many pods it runs at once, outside a rollout, if that is known.
+    pub replicas: Option<u32>,
+    pub first_ordinal: u32,
+    /// A Deployment that rolls with a literal `maxUnavailable: 0`.
+    pub forbids_downtime: bool,
+}
+
+/// A request for fixed addresses.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Want {
+    pub owner: Owner,
+    pub ask: Ask,
+    /// The place of a StatefulSet's pod, from zero, and the number of places.
+    pub ordinal: Option<(u32, u32)>,
+    /// The most addresses per family that the owner may reserve.
+    pub limit: Option<u32>,
+}
+
+impl Pod {
+    /// The workload to read next, given those read so far, nearest first. `None` ends the chain.
+    pub fn next_workload<'a>(&'a self, chain: &'a [Workload]) -> Option<(Kind, &'a Reference)> {
+        let reference = chain.last().map_or(&self.controller, |last| &last.controller).as_ref()?;
+        let kind = reference.built_in()?;
+        // Only these two nest, which also ends a loop of references.
+        let nests = match chain {
+            [] => true,
+            [below] => matches!(
+                (below.reference.built_in(), kind),
+                (Some(Kind::ReplicaSet), Kind::Deployment) | (Some(Kind::Job), Kind::CronJob)
+            ),
+            _ => false,
+        };
+        nests.then_some((kind, reference))
+    }
+
+    /// Whom the pod's addresses are reserved for, given its whole chain of workloads.
+    pub fn owner(&self, chain: &[Workload]) -> Owner {
+        let itself = Reference {
+            api_version: "v1".to_owned(),
+            kind: "Pod".to_owned(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+        };
+        let reference = match chain.last() {
+            // Whoever rolls ReplicaSets in a Deployment's place outlives them.
+            Some(top) if top.reference.built_in() == Some(Kind::ReplicaSet) => {
+                top.controller.as_ref().unwrap_or(&top.reference)
+            }
+            Some(top) => &top.reference,
+            None => self.controller.as_ref().filter(|_| !self.is_static).unwrap_or(&itself),
+        };
+        let slot = match reference.built_in() {
+            Some(Kind::StatefulSet) => self.name.rsplit('-').next().unwrap_or_default(),
+            Some(Kind::DaemonSet) => &self.node,
+            _ => "",
+        };
+        Owner {
+            namespace: self.namespace.clone(),
+            kind: reference.kind.clone(),
+            name: reference.name.clone(),
+            slot: slot.to_owned(),
+            network: String::new(),
+            uid: reference.uid.clone(),
+            api_version: reference.api_version.clone(),
+        }
+    }
+
+    /// What the annotations ask for, if anything.
+    pub fn want(&self, chain: &[Workload]) -> Result<Option<Want>, InputError> {
+        let none = Annotations::new();
+        let ask =
+            Ask::parse(&self.annotations, chain.last().map_or(&none, |top| &top.annotations))?;
+        Ok(ask.map(|ask| self.wanting(ask, chain)))
+    }
+
+    /// The request for an ask, wherever that came from.
+    pub fn wanting(&self, ask: Ask, chain: &[Workload]) -> Want {
+        let owner = self.owner(chain);
+        let top = chain.last().filter(|top| top.reference.uid == owner.uid);
+        let ordinal = top.filter(|_| owner.kind == Kind::StatefulSet.name()).and_then(|top| {
+            let place = owner.slot.parse::<u32>().ok()?.checked_sub(top.first_ordinal)?;
+            Some((place, top.replicas.unwrap_or(0)))
+        });
+        // Without a limit, each rollout would move a workload to other addresses of a shared pool.
+        let keeps_its_set = !matches!(ask.source, Source::List(_))
+            && ask.rollout == Rollout::Handover
+            && ask.release != Some(Release::Pod);
+        let limit =
+            top.filter(|top| keeps_its_set && !top.forbids_downtime).and_then(|top| top.replicas);
+        Want { owner, ask, ordinal, limit: limit.map(|replicas| replicas.max(1)) }
+    }
+}

@@ -1,0 +1,131 @@
+//! Claims and pools on the API server.
+
+use std::net::IpAddr;
+
+use async_trait::async_trait;
+use ipkeeper_model::{AddressSet, Claim, claim_name, parse_claim_name};
+use kube::api::{
+    DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions, VersionMatch,
+};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+
+use super::labels::{labels, selector};
+use super::within_deadline;
+use crate::resources::{HELD_FINALIZER, IpClaim, IpClaimSpec, StaticIp};
+use crate::{Error, Filter, Freshness, Store, Stored};
+
+#[derive(Clone)]
+pub struct KubeStore {
+    client: Client,
+    claims: Api<IpClaim>,
+}
+
+impl KubeStore {
+    pub fn new(client: Client) -> Self {
+        Self { claims: Api::all(client.clone()), client }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+}
+
+fn list_params(filter: Filter<'_>, freshness: Freshness<'_>) -> ListParams {
+    let params = ListParams::default().labels(&selector(filter));
+    match freshness {
+        Freshness::Cached => params.match_any(),
+        Freshness::NotOlderThan(version) => params.at(version).matching(VersionMatch::NotOlderThan),
+        Freshness::Latest => params,
+    }
+}
+
+/// The parts of the object that follow from a claim.
+fn derived(claim: &Claim, finalizers: &[String]) -> Value {
+    let others = finalizers.iter().map(String::as_str).filter(|name| *name != HELD_FINALIZER);
+    let finalizers: Vec<_> = others.chain((!claim.is_idle()).then_some(HELD_FINALIZER)).collect();
+    json!({"metadata": {"labels": labels(claim), "finalizers": finalizers}, "spec": IpClaimSpec::from(claim)})
+}
+
+/// A merge patch leaves alone the fields of a newer release and other people's labels.
+fn merge_patch(old: &Value, mut new: Value) -> Value {
+    if let (Some(old), Some(new)) = (old.as_object(), new.as_object_mut()) {
+        for (key, was) in old {
+            let patch = new.remove(key).map_or(Value::Null, |now| merge_patch(was, now));
+            new.insert(key.clone(), patch);
+        }
+    }
+    new
+}
+
+fn written(object: IpClaim) -> Result<Stored, Error> {
+    object.into_stored().ok_or_else(|| Error::Refused("it answered with another object".to_owned()))
+}
+
+/// A claim that has gone is one more way for a condition not to hold.
+async fn conditional<T>(write: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    let found = async {
+        match write.await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    };
+    within_deadline(found).await?.ok_or(Error::Conflict)
+}
+
+#[async_trait]
+impl Store for KubeStore {
+    async fn claim(&self, address: IpAddr) -> Result<Option<Stored>, Error> {
+        let object = within_deadline(self.claims.get_opt(&claim_name(address))).await?;
+        Ok(object.and_then(IpClaim::into_stored))
+    }
+
+    async fn claims(
+        &self,
+        filter: Filter<'_>,
+        freshness: Freshness<'_>,
+    ) -> Result<Vec<Stored>, Error> {
+        let list = within_deadline(self.claims.list(&list_params(filter, freshness))).await?;
+        Ok(list.into_iter().filter_map(IpClaim::into_stored).collect())
+    }
+
+    async fn claimed(&self, filter: Filter<'_>) -> Result<AddressSet, Error> {
+        let list =
+            within_deadline(self.claims.list_metadata(&list_params(filter, Freshness::Cached)))
+                .await?;
+        Ok(list.iter().filter_map(|object| parse_claim_name(&object.name_any())).collect())
+    }
+
+    async fn create(&self, claim: &Claim) -> Result<Stored, Error> {
+        let mut object = IpClaim::new(&claim_name(claim.address), claim.into());
+        object.metadata.labels = Some(labels(claim));
+        object.metadata.finalizers = (!claim.is_idle()).then(|| vec![HELD_FINALIZER.to_owned()]);
+        written(within_deadline(self.claims.create(&PostParams::default(), &object)).await?)
+    }
+
+    async fn replace(&self, current: &Stored, next: &Claim) -> Result<Stored, Error> {
+        let mut patch = merge_patch(&derived(current, &[]), derived(next, &current.finalizers));
+        patch["metadata"]["resourceVersion"] = json!(current.version);
+        let (name, params) = (claim_name(current.address), PatchParams::default());
+        written(conditional(self.claims.patch(&name, &params, &Patch::Merge(patch))).await?)
+    }
+
+    async fn delete(&self, current: &Stored) -> Result<(), Error> {
+        if !current.is_idle() {
+            return Err(Error::Conflict);
+        }
+        let unchanged =
+            Preconditions { resource_version: Some(current.version.clone()), uid: None };
+        let params = DeleteParams::default().preconditions(unchanged);
+        conditional(self.claims.delete(&claim_name(current.address), &params)).await.map(drop)
+    }
+
+    async fn static_ip(&self, namespace: &str, name: &str) -> Result<Option<StaticIp>, Error> {
+        within_deadline(Api::namespaced(self.client.clone(), namespace).get_opt(name)).await
+    }
+
+    async fn static_ips(&self) -> Result<Vec<StaticIp>, Error> {
+        let params = ListParams::default().match_any();
+        Ok(within_deadline(Api::all(self.client.clone()).list(&params)).await?.items)
+    }
+}

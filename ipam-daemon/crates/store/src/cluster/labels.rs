@@ -1,0 +1,43 @@
+//! The labels by which claims are found.
+
+use std::collections::BTreeMap;
+
+use ipkeeper_model::{Claim, Owner};
+
+use crate::Filter;
+
+const OWNER: &str = "ipkeeper.generals.space/owner";
+const POOL: &str = "ipkeeper.generals.space/pool";
+const NODE: &str = "ipkeeper.generals.space/node";
+const ROUTED: &str = "ipkeeper.generals.space/routed";
+
+const MAX_LABEL_VALUE: usize = 63;
+
+pub(super) fn labels(claim: &Claim) -> BTreeMap<String, String> {
+    let mut labels = vec![(OWNER, claim.owner.label()), (POOL, claim.pool.label())];
+    if let Some(holder) = &claim.holder {
+        labels.push((NODE, node_label(&holder.node)));
+        labels.extend(holder.routed.then(|| (ROUTED, "true".to_owned())));
+    }
+    labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+/// The label selector for a list or a watch of claims.
+pub fn selector(filter: Filter<'_>) -> String {
+    match filter {
+        Filter::All => String::new(),
+        Filter::Owner(owner) => format!("{OWNER}={}", owner.label()),
+        Filter::Vacant(owner) => format!("{OWNER}={},!{NODE}", owner.label()),
+        Filter::Pool(pool) => format!("{POOL}={}", pool.label()),
+        Filter::Node(node) => format!("{NODE}={}", node_label(node)),
+        Filter::Routed => ROUTED.to_owned(),
+    }
+}
+
+/// A node's name may be longer than a label value.
+fn node_label(node: &str) -> String {
+    if node.len() <= MAX_LABEL_VALUE {
+        return node.to_owned();
+    }
+    Owner { kind: "Node".to_owned(), name: node.to_owned(), ..Owner::default() }.label()
+}

@@ -1,0 +1,210 @@
+//! IPClaim: whom one address is reserved for, and who has it now.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipkeeper_model::{Claim, Holder, Owner, PoolRef, Release, Successor, parse_claim_name};
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Stored;
+
+/// Keeps a claim that somebody deletes until no pod has its address.
+pub const HELD_FINALIZER: &str = "ipkeeper.generals.space/held";
+
+#[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "ipkeeper.generals.space",
+    version = "v1",
+    kind = "IPClaim",
+    root = "IpClaim",
+    category = "ipkeeper",
+    status = "IpClaimStatus",
+    doc = "The claim on the address that it is named after. Only ipkeeper writes these.",
+    printcolumn(name = "Namespace", type_ = "string", json_path = ".spec.owner.namespace"),
+    printcolumn(name = "OwnerKind", type_ = "string", json_path = ".spec.owner.kind"),
+    printcolumn(name = "Owner", type_ = "string", json_path = ".spec.owner.name"),
+    printcolumn(name = "Pod", type_ = "string", json_path = ".spec.holder.podName"),
+    printcolumn(name = "Node", type_ = "string", json_path = ".spec.holder.node"),
+    printcolumn(name = "Release", type_ = "string", json_path = ".spec.release"),
+    printcolumn(name = "Pool", type_ = "string", json_path = ".spec.pool", priority = "1")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct IpClaimSpec {
+    /// The address in its usual form. The name is what counts.
+    pub address: String,
+    pub owner: ClaimOwner,
+    /// "staticip/NAMESPACE/NAME", "ipsubnet/NAME" or "requested".
+    pub pool: String,
+    /// When the reservation ends once it is idle: pod, workload, never, or a duration.
+    pub release: String,
+    /// When the owner first got the address. All times are in RFC 3339.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reserved_at: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<ClaimHolder>,
+    /// Rises each time that a pod takes the address.
+    #[serde(default)]
+    pub epoch: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_since: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successor: Option<ClaimSuccessor>,
+    /// Other pods that crd-ipkeeper left live on this address.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rivals: Vec<ClaimHolder>,
+    /// An imported reservation waits until then for its workload to appear.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_until: Option<String>,
+}
+
+/// Whom the address is reserved for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimOwner {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+    /// The ordinal in a StatefulSet, or the node of a DaemonSet.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub slot: String,
+    /// "NETWORK/INTERFACE" where a network's configuration asked, and not an annotation.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub network: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub api_version: String,
+}
+
+/// The pod that has the address.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimHolder {
+    pub node: String,
+    /// Absent for a pod that crd-ipkeeper wired.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub boot_id: String,
+    pub pod_uid: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub pod_name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub since: String,
+    /// The address is off the node's LAN, so other nodes hold a route to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub routed: bool,
+}
+
+/// The only pod that may take the address next.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimSuccessor {
+    pub pod_uid: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub pod_name: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct IpClaimStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
+    /// What ipkeeper has made in the cloud for this address.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cloud: BTreeMap<String, String>,
+}
+
+/// The controller's word that the cloud delivers the address to a node, or why it does not.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Delivery {
+    pub node: String,
+    /// The spec.epoch that this is about.
+    pub epoch: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl IpClaim {
+    /// `None` if the name is not that of an address, in which case the object claims nothing.
+    pub fn into_stored(self) -> Option<Stored> {
+        let address = parse_claim_name(self.metadata.name.as_deref()?)?;
+        let deleting = self.metadata.deletion_timestamp.is_some();
+        Some(Stored {
+            claim: Claim { deleting, ..self.spec.into_claim(address) },
+            version: self.metadata.resource_version.unwrap_or_default(),
+            finalizers: self.metadata.finalizers.unwrap_or_default(),
+            status: self.status.unwrap_or_default(),
+        })
+    }
+}
+
+impl IpClaimSpec {
+    /// What cannot be read is taken in the way that keeps the address reserved.
+    pub fn into_claim(self, address: IpAddr) -> Claim {
+        let time = |text: Option<String>| text?.parse::<Timestamp>().ok();
+        Claim {
+            address,
+            owner: self.owner.into(),
+            pool: PoolRef::parse(&self.pool).unwrap_or(PoolRef::Requested),
+            release: self.release.parse().unwrap_or(Release::Never),
+            reserved_at: self.reserved_at.parse().unwrap_or_default(),
+            holder: self.holder.map(Holder::from),
+            epoch: self.epoch.try_into().unwrap_or_default(),
+            idle_since: time(self.idle_since),
+            successor: self
+                .successor
+                .map(|ClaimSuccessor { pod_uid, pod_name }| Successor { pod_uid, pod_name }),
+            rivals: self.rivals.into_iter().map(Holder::from).collect(),
+            keep_until: time(self.keep_until),
+            deleting: false,
+        }
+    }
+}
+
+impl From<&Claim> for IpClaimSpec {
+    fn from(claim: &Claim) -> Self {
+        let claim = claim.clone();
+        Self {
+            address: claim.address.to_string(),
+            owner: claim.owner.into(),
+            pool: claim.pool.to_string(),
+            release: claim.release.to_string(),
+            reserved_at: claim.reserved_at.to_string(),
+            holder: claim.holder.map(ClaimHolder::from),
+            epoch: claim.epoch.try_into().unwrap_or(i64::MAX),
+            idle_since: claim.idle_since.map(|time| time.to_string()),
+            successor: claim
+                .successor
+                .map(|Successor { pod_uid, pod_name }| ClaimSuccessor { pod_uid, pod_name }),
+            rivals: claim.rivals.into_iter().map(ClaimHolder::from).collect(),
+            keep_until: claim.keep_until.map(|time| time.to_string()),
+        }
+    }
+}
+
+impl From<Owner> for ClaimOwner {
+    fn from(Owner { namespace, kind, name, slot, network, uid, api_version }: Owner) -> Self {
+        Self { namespace, kind, name, slot, network, uid, api_version }
+    }
+}
+
+impl From<ClaimOwner> for Owner {
+    fn from(
+        ClaimOwner { namespace, kind, name, slot, network, uid, api_version }: ClaimOwner,
+    ) -> Self {
+        Self { namespace, kind, name, slot, network, uid, api_version }
+    }
+}
+
+impl From<Holder> for ClaimHolder {
+    fn from(Holder { node, boot_id, pod_uid, pod_name, since, routed }: Holder) -> Self {
+        Self { node, boot_id, pod_uid, pod_name, since: since.to_string(), routed }
+    }
+}
+
+impl From<ClaimHolder> for Holder {
+    fn from(ClaimHolder { node, boot_id, pod_uid, pod_name, since, routed }: ClaimHolder) -> Self {
+        Self { node, boot_id, pod_uid, pod_name, since: since.parse().unwrap_or_default(), routed }
+    }
+}

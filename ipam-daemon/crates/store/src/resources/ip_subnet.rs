@@ -1,0 +1,50 @@
+//! IPSubnet: who may use which addresses.
+
+use ipkeeper_model::{InputError, Subnet};
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{LIST_PATTERN, LabelSelector, PoolStatus};
+
+#[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "ipkeeper.generals.space",
+    version = "v1",
+    kind = "IPSubnet",
+    root = "IpSubnet",
+    category = "ipkeeper",
+    status = "PoolStatus",
+    derive = "PartialEq",
+    doc = "A network that pods may use. Once one exists, every fixed address must lie in one.",
+    printcolumn(name = "CIDR", type_ = "string", json_path = ".spec.cidr"),
+    printcolumn(name = "Gateway", type_ = "string", json_path = ".spec.gateway"),
+    printcolumn(name = "Used", type_ = "string", json_path = ".status.used"),
+    printcolumn(name = "Reserved", type_ = "integer", json_path = ".status.reserved")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct IpSubnetSpec {
+    /// The network, or one of each address family with a comma between.
+    #[schemars(length(min = 1, max = 128), regex(pattern = LIST_PATTERN))]
+    pub cidr: String,
+    /// At most one gateway per address family.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 128), regex(pattern = LIST_PATTERN))]
+    pub gateway: String,
+    /// Addresses, ranges and blocks that no pod may have.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 65536), regex(pattern = LIST_PATTERN))]
+    pub exclude: String,
+    /// The namespaces that may use it. The default is all.
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    pub namespace_selector: LabelSelector,
+    /// The nodes on which it may be used. The default is all.
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    pub node_selector: LabelSelector,
+}
+
+impl IpSubnet {
+    pub fn subnet(&self) -> Result<Subnet, InputError> {
+        Subnet::parse(&self.name_any(), &self.spec.cidr, &self.spec.gateway, &self.spec.exclude)
+    }
+}

@@ -1,0 +1,77 @@
+//! What both stores can do.
+
+use std::net::IpAddr;
+use std::ops::Deref;
+
+use async_trait::async_trait;
+use ipkeeper_model::{AddressSet, Claim, Owner, PoolRef};
+
+use crate::Error;
+use crate::resources::{IpClaimStatus, StaticIp};
+
+/// A claim as it was read, with the version that a write must name.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stored {
+    pub claim: Claim,
+    pub version: String,
+    pub finalizers: Vec<String>,
+    pub status: IpClaimStatus,
+}
+
+impl Deref for Stored {
+    type Target = Claim;
+
+    fn deref(&self) -> &Claim {
+        &self.claim
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Filter<'a> {
+    All,
+    /// May also let another owner's claims through.
+    Owner(&'a Owner),
+    /// Those of an owner's claims that have no holder.
+    Vacant(&'a Owner),
+    Pool(&'a PoolRef),
+    /// Held on this node.
+    Node(&'a str),
+    /// Held off the LAN of its node.
+    Routed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Freshness<'a> {
+    /// Cheap, and of any age.
+    Cached,
+    /// At least as new as this version of a claim.
+    NotOlderThan(&'a str),
+    Latest,
+}
+
+/// Every write is conditional, and fails with [`Error::Conflict`] if its condition does not hold.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Reads the latest state.
+    async fn claim(&self, address: IpAddr) -> Result<Option<Stored>, Error>;
+
+    async fn claims(
+        &self,
+        filter: Filter<'_>,
+        freshness: Freshness<'_>,
+    ) -> Result<Vec<Stored>, Error>;
+
+    /// Only the addresses of the claims, from a cache.
+    async fn claimed(&self, filter: Filter<'_>) -> Result<AddressSet, Error>;
+
+    async fn create(&self, claim: &Claim) -> Result<Stored, Error>;
+
+    async fn replace(&self, current: &Stored, next: &Claim) -> Result<Stored, Error>;
+
+    /// Deletes an idle claim. One that a pod has is a conflict.
+    async fn delete(&self, current: &Stored) -> Result<(), Error>;
+
+    async fn static_ip(&self, namespace: &str, name: &str) -> Result<Option<StaticIp>, Error>;
+
+    async fn static_ips(&self) -> Result<Vec<StaticIp>, Error>;
+}
