@@ -39,3 +39,12 @@ version() { sed -n '/^\[workspace.package\]/,/^$/s/^version = "\(.*\)"/\1/p' "$R
 cargo_output() {
     echo "${CARGO_TARGET_DIR:-$ROOT/target}/${2:-$(rustc --print host-tuple)}/$1"
 }
+
+# Prints the comment at the head of the script, and exits with the status given.
+usage_and_exit() {
+    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&$(($1 ? 2 : 1))
+    exit "$1"
+}
+
+# Where hack/build leaves the binaries for an architecture.
+dist_folder() { if [[ $1 == "$(host_arch)" ]]; then echo "$ROOT/dist"; else echo "$ROOT/dist/$1"; fi; }

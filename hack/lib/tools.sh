@@ -51,16 +51,16 @@ need_conda() {
 # from_debian SUITE PACKAGE FOLDER PROGRAM...: takes programs from another Debian release, leaving
 # the system's packages and lists alone. Fails unless the first of them runs here.
 from_debian() (
-    local suite=$1 package=$2 folder=$3 keyring=/usr/share/keyrings/debian-archive-keyring.gpg work apt
+    local suite=$1 package=$2 folder=$3 keyring=/usr/share/keyrings/debian-archive-keyring.gpg scratch apt
     shift 3
     have apt-get && [[ -f $keyring ]] || exit
     say "installing $1 from Debian $suite"
-    work=$(mktemp -d)
-    trap 'rm -rf "$work"' EXIT
-    cd "$work" && mkdir -p lists/partial "$folder" || exit
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch" && mkdir -p lists/partial "$folder" || exit
     echo "deb [signed-by=$keyring] http://deb.debian.org/debian $suite main" >sources.list
-    apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=-
-        -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o APT::Sandbox::User=root
+    apt=(apt-get -qq -o "Dir::Etc::SourceList=$scratch/sources.list" -o Dir::Etc::SourceParts=-
+        -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o APT::Sandbox::User=root
         -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false)
     "${apt[@]}" update && "${apt[@]}" download "$package" && dpkg-deb -x ./*.deb . &&
         cd usr/bin && "./$1" --version >/dev/null && install "$@" "$folder"
@@ -77,18 +77,18 @@ download() {
 
 # from_archive URL CHECKSUMS-URL FOLDER PROGRAM...: the programs lie one folder deep in a tarball.
 from_archive() (
-    local work
-    work=$(mktemp -d)
-    trap 'rm -rf "$work"' EXIT
-    download "$1" "$2" "$work/archive"
+    local scratch
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    download "$1" "$2" "$scratch/archive"
     mkdir -p "$3"
-    cd "$work" && tar -xzf archive --strip-components=1 && install "${@:4}" "$3"
+    cd "$scratch" && tar -xzf archive --strip-components=1 && install "${@:4}" "$3"
 )
 
 need_kubernetes() {
     local programs=(kubectl kubelet kube-{apiserver,controller-manager,scheduler,proxy}) program url
     have_all "${programs[@]}" && return
-    from_conda "$(echo kubernetes-{server,node,client}=$KUBERNETES_VERSION)" "${programs[@]}" && return
+    from_conda "$(echo kubernetes-{server,node,client}="$KUBERNETES_VERSION")" "${programs[@]}" && return
     mkdir -p "$TOOLS"
     for program in "${programs[@]}"; do
         url=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/$(host_arch)/$program
@@ -119,4 +119,19 @@ need_helm() {
     local url
     url=https://get.helm.sh/helm-v3.19.0-linux-$(host_arch).tar.gz
     have helm || from_conda kubernetes-helm helm || from_archive "$url" "$url.sha256sum" "$TOOLS" helm
+}
+
+need_rust() {
+    have cargo || die "cargo is missing: install Rust from https://rustup.rs"
+    have cc || need_packages gcc libc6-dev
+}
+
+# Builds the dev profile, unless IPKEEPER_BINARIES names a folder of binaries already.
+need_binaries() {
+    [[ -z ${IPKEEPER_BINARIES:-} ]] || return 0
+    need_rust
+    # With the tests' features, so that every script shares one build of the dependencies.
+    (cd "$ROOT" && cargo build --locked --workspace --bins --test scenarios)
+    IPKEEPER_BINARIES=$(cargo_output debug)
+    export IPKEEPER_BINARIES
 }

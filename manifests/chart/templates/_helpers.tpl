@@ -1,0 +1,73 @@
+{{/* Takes the component. */}}
+{{- define "ipkeeper.labels" -}}
+{app.kubernetes.io/name: ipkeeper, app.kubernetes.io/component: {{ . }}}
+{{- end }}
+
+{{- define "ipkeeper.image" -}}
+image: {{ .Values.image.ref | default (printf "localhost/ipkeeper:%s" .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* What the pods of both components have in common. */}}
+{{- define "ipkeeper.pod" -}}
+hostNetwork: true
+enableServiceLinks: false
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "ipkeeper.logArgs" -}}
+- --log-level={{ .Values.log.level }}
+- --log-format={{ .Values.log.format }}
+{{- end }}
+
+{{- define "ipkeeper.apiServerEnv" -}}
+- {name: KUBERNETES_SERVICE_HOST, value: {{ quote .host }}}
+- {name: KUBERNETES_SERVICE_PORT, value: {{ quote .port }}}
+{{- end }}
+
+{{/* Takes the port. */}}
+{{- define "ipkeeper.http" -}}
+ports:
+  - {name: metrics, containerPort: {{ . }}}
+startupProbe:
+  httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
+  periodSeconds: 1
+  failureThreshold: 300
+livenessProbe:
+  httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {host: 127.0.0.1, port: metrics, path: /readyz}
+  periodSeconds: 5
+  timeoutSeconds: 5
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{/* Not empty if the controller makes the cloud deliver pods' addresses. */}}
+{{- define "ipkeeper.cloudRoutes" -}}
+{{- if and .provider (or (not .controllers) (has "routes" .controllers)) }}true{{ end }}
+{{- end }}
+
+{{- define "ipkeeper.cloudArgs" -}}
+{{- $cloud := .Values.cloud }}
+{{- $flags := dict
+  "cloud-provider" $cloud.provider
+  "cloud-config" (and (or $cloud.configSecret $cloud.configHostPath) (printf "/etc/ipkeeper/cloud/%s" $cloud.configKey))
+  "cluster-name" $cloud.clusterName
+  "cluster-cidr" .Values.clusterCIDR
+  "controllers" (join "," $cloud.controllers)
+  "vpc-route-tables" (join "," $cloud.tencent.vpcRouteTables)
+  "os-cloud" $cloud.openstack.cloud
+  "management-kubeconfig" (and $cloud.openstack.managementKubeconfigSecret "/etc/ipkeeper/management/value") }}
+{{- range $flag, $value := $flags }}
+{{- if $value }}
+- {{ printf "--%s=%s" $flag $value | quote }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,31 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: ipkeeper-node
+  namespace: {{ .Release.Namespace }}
+  labels: {{ include "ipkeeper.labels" "node" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ipkeeper-node
+  labels: {{ include "ipkeeper.labels" "node" }}
+rules:
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [staticips], verbs: [get, list]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipsubnets], verbs: [list, watch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipclaims], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ipkeeper-node
+  labels: {{ include "ipkeeper.labels" "node" }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ipkeeper-node}
+subjects:
+  - {kind: ServiceAccount, name: ipkeeper-node, namespace: {{ .Release.Namespace }}}

@@ -1,0 +1,77 @@
+image:
+  # Empty: localhost/ipkeeper at the chart's version, as hack/image names it.
+  ref: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The cluster's pod and Service ranges, one for each family, separated by commas. Routes in a cloud
+# need clusterCIDR. Before Kubernetes 1.33, serviceCIDR is the only way to learn the Service range.
+clusterCIDR: ""
+serviceCIDR: ""
+
+# Set these where the `kubernetes` Service does not work before the pod network does.
+apiServer:
+  host: ""
+  port: 6443
+
+log:
+  level: info
+  format: text
+
+# Where /metrics and the probes listen, on the nodes' own network. "[::]" serves both families.
+httpBindAddress: 0.0.0.0
+
+node:
+  httpPort: 9741
+  cniBinDir: /opt/cni/bin
+  cniConfDir: /etc/cni/net.d
+  # Routes between nodes and masquerade for pod CIDRs. Null: on, unless another plugin serves plain
+  # pods; and no routes in a cloud.
+  routes: null
+  masquerade: null
+  extraArgs: []
+  nodeSelector:
+    kubernetes.io/os: linux
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+
+controller:
+  replicas: 2
+  httpPort: 9742
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  # Cluster DNS may need our routes first. For an auth-url inside the cluster, use hostAliases or
+  # ClusterFirstWithHostNet.
+  dnsPolicy: Default
+  hostAliases: []
+  nodeSelector:
+    kubernetes.io/os: linux
+  resources:
+    requests: {cpu: 20m, memory: 100Mi}
+
+cloud:
+  # "" for a LAN, tencentcloud or openstack.
+  provider: ""
+  # Marks what we make in the cloud as this cluster's.
+  clusterName: ""
+  # The cloud loops to run. Empty: all that the provider has.
+  controllers: []
+  # A Secret whose keys become the controller's environment.
+  envSecret: ""
+  # The provider's configuration file: a key of a Secret, or a file on every node.
+  configSecret: ""
+  configKey: cloud-config
+  configHostPath: ""
+  tencent:
+    # Where fixed addresses outside the VPC's range get their /32 routes.
+    vpcRouteTables: []
+  openstack:
+    # The entry of a clouds.yaml.
+    cloud: ""
+    # A Secret whose key `value` is a kubeconfig for the Cluster API management cluster.
+    managementKubeconfigSecret: ""
+
+# Replace the daemons with pods that remove all that ipkeeper put on their nodes.
+uninstall: false
