@@ -11,6 +11,7 @@ mod paths;
 mod probe;
 mod process;
 mod sandbox;
+mod traffic;
 mod wait;
 
 pub use cluster::{
@@ -24,4 +25,5 @@ pub use probe::{PORT, Reply, Server};
 pub use process::Process;
 pub use sandbox::Sandbox;
 pub use serde_json::{Value, json};
+pub use traffic::Traffic;
 pub use wait::{Outcome, eventually, throughout, within};

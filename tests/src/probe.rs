@@ -54,7 +54,7 @@ pub(crate) fn host(address: impl Display) -> IpAddr {
 }
 
 impl Machine {
-    /// Listens on `port` in both families; 0 picks a free one.
+    /// Listens on `port` in both families.
     #[track_caller]
     pub fn serve_on(&self, port: u16) -> Server {
         let listener =
@@ -111,11 +111,5 @@ impl Machine {
     #[track_caller]
     pub fn ping(&self, address: impl Display) -> bool {
         self.try_run(&format!("ping -nq -c1 -W1 {}", host(address))).success()
-    }
-}
-
-impl Server {
-    pub fn port(&self) -> u16 {
-        self.listener.local_addr().unwrap().port()
     }
 }

@@ -19,9 +19,9 @@ spec:
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
     - name: oldHolder
-      expression: "oldObject == null ? '' : oldObject.spec.?holder.?node.orValue('')"
+      expression: "oldObject == null ? '' : string(oldObject.spec.?holder.?node.orValue(''))"
     - name: newHolder
-      expression: "object == null ? '' : object.spec.?holder.?node.orValue('')"
+      expression: "object == null ? '' : string(object.spec.?holder.?node.orValue(''))"
     - name: oldRivals
       expression: "oldObject == null ? [] : oldObject.spec.?rivals.orValue([])"
     - name: newRivals

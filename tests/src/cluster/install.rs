@@ -1,8 +1,9 @@
 //! Installing ipkeeper as a user does.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use serde_json::Value;
 
@@ -14,7 +15,6 @@ const MANIFEST: &str = "manifests/ipkeeper.yaml";
 /// The image of the binaries under test, rebuilt if one of them is newer.
 static IMAGE: LazyLock<PathBuf> = LazyLock::new(|| {
     let archive = binaries().join("ipkeeper.oci.tar");
-    let modified = |path: &PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
     if ["ipkeeper", "ipkeeperd", "ipkeeperctl"]
         .iter()
         .any(|name| modified(&binary(name)) > modified(&archive))
@@ -25,10 +25,13 @@ static IMAGE: LazyLock<PathBuf> = LazyLock::new(|| {
     archive
 });
 
+fn modified(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|file| file.modified()).ok()
+}
+
 impl Cluster {
     /// Imports the image on every node. On a kept lab, pods of an older image are replaced.
     pub fn load_image(&self) {
-        let modified = |path: &PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
         let loaded = modified(&self.lab.dir.join("images/ipkeeper.oci.tar"));
         if loaded < modified(&IMAGE) {
             self.lab.run(&["load-image", IMAGE.to_str().unwrap()]);
@@ -42,7 +45,17 @@ impl Cluster {
 
     /// Applies the manifest, but for the DaemonSet and the Deployment.
     pub fn install_resources(&self) {
-        let manifest = fs::read_to_string(repository().join(MANIFEST)).unwrap();
+        self.apply_without_pods(&fs::read_to_string(repository().join(MANIFEST)).unwrap());
+    }
+
+    /// The same for the chart with these flags, such as a cloud's.
+    #[track_caller]
+    pub fn install_resources_for(&self, flags: &str) {
+        let helm = format!("helm template ipkeeper manifests/chart -n {NAMESPACE} {flags}");
+        self.apply_without_pods(&self.admin(&helm, "").expect_success(&helm));
+    }
+
+    fn apply_without_pods(&self, manifest: &str) {
         let runs_pods = |document: &&str| {
             document.lines().any(|line| ["kind: DaemonSet", "kind: Deployment"].contains(&line))
         };
