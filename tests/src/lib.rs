@@ -12,6 +12,7 @@ mod probe;
 mod process;
 mod sandbox;
 mod traffic;
+pub mod tencent;
 mod wait;
 
 pub use cluster::{
