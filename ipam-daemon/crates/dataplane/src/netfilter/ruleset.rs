@@ -175,7 +175,7 @@ fn antispoof_rule() -> (Message, u16) {
         load_meta(libc::NFT_META_IIFNAME),
         compare(NFT_CMP_EQ, LINK_PREFIX.as_bytes()),
         expression("fib", &[number(1, NFT_REG_1), number(2, result_oif), number(3, flags)]),
-        compare(NFT_CMP_EQ, &[0]),
+        compare(NFT_CMP_EQ, &[0; 4]),
         expression("immediate", &[number(1, libc::NFT_REG_VERDICT), verdict]),
     ];
     rule("antispoof", &expressions)
