@@ -1,1 +1,3 @@
 //! The ipkeeper node daemon and controller.
+
+pub mod install;
