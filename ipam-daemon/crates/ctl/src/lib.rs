@@ -1,1 +1,28 @@
 //! The ipkeeper command line.
+//!
+//! A command reads a [`backend`], which is one node's daemon or a cluster's API server, into the
+//! types of [`view`]. Only [`output`] writes to the terminal.
+
+mod backend;
+mod cli;
+mod commands;
+mod output;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs the command on the process's own arguments.
+pub fn main() -> ExitCode {
+    let cli = cli::Cli::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(cli.run())) {
+        Ok(code) => code,
+        Err(error) if error.is::<output::ReaderGone>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

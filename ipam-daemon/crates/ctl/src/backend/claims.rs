@@ -1,0 +1,58 @@
+//! A cluster's claims and pods, in the form in which a daemon lists its own.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use ipkeeper_model::Pod;
+use ipkeeper_store::Stored;
+
+use super::Cluster;
+use crate::view::{Allocation, Listing, PodRef};
+
+pub async fn listing(cluster: &Cluster, namespace: Option<&str>) -> Result<Listing> {
+    let (claims, pods) = futures::try_join!(cluster.claims(), cluster.pods(namespace))?;
+    let by_uid: HashMap<_, _> = pods.iter().map(|pod| (&pod.uid, pod)).collect();
+    let holder = |claim: &Stored| by_uid.get(&claim.holder.as_ref()?.pod_uid).copied();
+    let allocations = claims.iter().map(|claim| allocation(claim, holder(claim))).collect();
+    Ok(Listing { source: cluster.source(), allocations, waiting: Vec::new() })
+}
+
+/// `pod` is the holder's, if it still exists.
+pub fn allocation(claim: &Stored, pod: Option<&Pod>) -> Allocation {
+    let holder = claim.holder.as_ref().or(claim.rivals.first());
+    // A second network's address never shows in the pod's status.
+    let runs_with_it = |pod: &Pod| {
+        pod.addresses.contains(&claim.address)
+            || !(pod.addresses.is_empty() || claim.owner.network.is_empty())
+    };
+    let state = match holder {
+        None => "reserved",
+        Some(_) if pod.is_some_and(runs_with_it) || !claim.rivals.is_empty() => "attached",
+        Some(_) => "prepared",
+    };
+    let reach = holder.map(|holder| match &claim.status.delivery {
+        Some(_) => "cloud",
+        None if holder.routed => "routed",
+        None => "lan",
+    });
+    let mut owner = ipkeeper_store::resources::ClaimOwner::from(claim.owner.clone());
+    (owner.uid, owner.api_version) = Default::default();
+    Allocation {
+        address: claim.address,
+        state: state.to_owned(),
+        pool: claim.pool.to_string(),
+        owner: Some(owner),
+        release: Some(claim.release.to_string()),
+        pod: holder.map(|holder| PodRef {
+            namespace: claim.owner.namespace.clone(),
+            name: holder.pod_name.clone(),
+            uid: holder.pod_uid.clone(),
+        }),
+        node: holder.map(|holder| holder.node.clone()),
+        since: holder.map(|holder| holder.since).or(claim.idle_since),
+        reach: reach.map(str::to_owned),
+        container_id: None,
+        interface: None,
+        host_link: None,
+    }
+}

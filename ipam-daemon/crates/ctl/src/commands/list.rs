@@ -1,0 +1,91 @@
+//! `list`: the addresses, and the pods that wait for one.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::backend::Target;
+use crate::output::{Format, Table, age, note, say};
+use crate::view::{Allocation, Listing, Source, Waiting};
+
+pub async fn run(target: &Target, format: Format) -> Result<ExitCode> {
+    let backend = target.connect().await?;
+    let namespace = target.scope(&backend);
+    format.show(&backend.listing(namespace).await?, |listing| print(listing, namespace, format))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(listing: &Listing, namespace: Option<&str>, format: Format) -> Result<()> {
+    if listing.allocations.is_empty() {
+        note(nothing_found("addresses", &listing.source, namespace));
+    } else {
+        let columns = Columns::new(&listing.source, namespace, format);
+        let mut table = Table::new(columns.header());
+        for allocation in &listing.allocations {
+            table.row(columns.cells(allocation));
+        }
+        table.print()?;
+    }
+    if listing.waiting.is_empty() {
+        return Ok(());
+    }
+    say("")?;
+    let mut table = Table::new(["WAITING", "REASON", "CAUSE"]);
+    for Waiting { pod, why } in &listing.waiting {
+        table.row([&pod.to_string(), &why.reason, &why.cause]);
+    }
+    table.print()
+}
+
+pub(super) fn nothing_found(things: &str, source: &Source, namespace: Option<&str>) -> String {
+    match namespace {
+        Some(name) => format!("No {things} in namespace {name} are known to {source}. Try -A."),
+        None => format!("No {things} are known to {source}."),
+    }
+}
+
+type Cell = fn(&Allocation) -> Option<String>;
+
+/// The columns that say something for a source and a scope.
+pub(super) struct Columns(Vec<(&'static str, Cell)>);
+
+impl Columns {
+    pub fn new(source: &Source, namespace: Option<&str>, format: Format) -> Self {
+        let wide = format == Format::Wide;
+        let cluster = matches!(source, Source::Cluster(_));
+        let namespaces = namespace.is_none() && (wide || !matches!(source, Source::Standalone(_)));
+        let all: [(bool, &str, Cell); 12] = [
+            (namespaces, "NAMESPACE", |row| Some(row.namespace().to_owned())),
+            (true, "ADDRESS", |row| Some(row.address.to_string())),
+            (true, "STATE", |row| Some(row.state.clone())),
+            (true, "OWNER", owner),
+            (true, "POD", |row| Some(row.pod.as_ref()?.name.clone())),
+            (cluster, "NODE", |row| row.node.clone()),
+            (true, "POOL", |row| Some(row.pool.clone())),
+            (true, "AGE", |row| row.since.map(age)),
+            (wide, "RELEASE", |row| row.release.clone()),
+            (wide, "REACH", |row| row.reach.clone()),
+            (wide && !cluster, "LINK", |row| row.host_link.clone()),
+            (wide && !cluster, "CONTAINER", |row| {
+                Some(row.container_id.as_ref()?.chars().take(12).collect())
+            }),
+        ];
+        Self(all.into_iter().filter(|column| column.0).map(|column| (column.1, column.2)).collect())
+    }
+
+    pub fn header(&self) -> Vec<String> {
+        self.0.iter().map(|(title, _)| (*title).to_owned()).collect()
+    }
+
+    pub fn cells(&self, allocation: &Allocation) -> Vec<String> {
+        self.0.iter().map(|(_, cell)| cell(allocation).unwrap_or_default()).collect()
+    }
+}
+
+/// One word, such as `statefulset/db[0]`.
+fn owner(allocation: &Allocation) -> Option<String> {
+    let owner = allocation.model_owner()?;
+    let details = [&owner.slot, &owner.network].into_iter().filter(|detail| !detail.is_empty());
+    let details: String = details.map(|detail| format!("[{detail}]")).collect();
+    Some(format!("{}/{}{details}", owner.kind.to_lowercase(), owner.name))
+}
