@@ -25,6 +25,14 @@ node:
   httpPort: 9741
   cniBinDir: /opt/cni/bin
   cniConfDir: /etc/cni/net.d
+  # False: install the plugin only, for use as IPAM or through Multus.
+  conflist: true
+  # auto: pods that ask for no fixed address stay with the network that a node already has.
+  delegate: auto
+  # An existing bridge that holds the uplink, to attach pods to. Empty: routed veths.
+  bridge: ""
+  # 0: the uplink's.
+  mtu: 0
   # Routes between nodes and masquerade for pod CIDRs. Null: on, unless another plugin serves plain
   # pods; and no routes in a cloud.
   routes: null
@@ -73,5 +81,6 @@ cloud:
     # A Secret whose key `value` is a kubeconfig for the Cluster API management cluster.
     managementKubeconfigSecret: ""
 
-# Replace the daemons with pods that remove all that ipkeeper put on their nodes.
+# Replace the daemons with pods that remove all that ipkeeper put on their nodes. This cuts off the
+# pods that ipkeeper has wired.
 uninstall: false

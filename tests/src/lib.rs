@@ -11,8 +11,8 @@ mod paths;
 mod probe;
 mod process;
 mod sandbox;
-mod traffic;
 pub mod tencent;
+mod traffic;
 mod wait;
 
 pub use cluster::{

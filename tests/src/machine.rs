@@ -118,17 +118,24 @@ impl Machine {
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// Starts a command as a direct child of the test, so that its PID can be signalled.
+    /// Runs `job` on a new thread whose child processes belong to the machine. It cannot start threads.
     #[track_caller]
-    pub fn start(&self, command: &mut Command) -> Child {
-        let started = self.enter(|| {
+    pub fn as_parent<T: Send>(&self, job: impl FnOnce() -> T + Send) -> T {
+        let done = self.enter(|| {
             unshare(CloneFlags::CLONE_FS)?;
             // The mount namespace comes last: it changes what the paths of the others mean.
             for kind in ["uts", "pid", "mnt"] {
                 self.join(format!("/proc/1/ns/{kind}"))?;
             }
-            command.spawn()
+            std::io::Result::Ok(job())
         });
+        done.unwrap_or_else(|error| panic!("cannot enter {}: {error}", self.name))
+    }
+
+    /// Starts a command as a direct child of the test, so that its PID can be signalled.
+    #[track_caller]
+    pub fn start(&self, command: &mut Command) -> Child {
+        let started = self.as_parent(|| command.spawn());
         started.unwrap_or_else(|error| panic!("cannot run {command:?} on {}: {error}", self.name))
     }
 

@@ -5,7 +5,7 @@
   - name: {{ ternary "done" "uninstall" (eq $list "containers") }}
     {{- include "ipkeeper.image" $ | nindent 4 }}
     args:
-      [uninstall, --bind-socket=/host/run/ipkeeper/ipkeeper.sock, --state-dir=/host/var/lib/ipkeeper,
+      [uninstall, --force, --bind-socket=/host/run/ipkeeper/ipkeeper.sock, --state-dir=/host/var/lib/ipkeeper,
        --cni-bin-dir={{ $.Values.node.cniBinDir }}, --cni-conf-dir={{ $.Values.node.cniConfDir }}{{ $flags }}]
     terminationMessagePolicy: FallbackToLogsOnError
     securityContext: {privileged: true, readOnlyRootFilesystem: true}

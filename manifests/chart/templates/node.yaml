@@ -35,6 +35,14 @@ spec:
             - --boot-id-file=/host/boot_id
             - --cni-bin-dir={{ $node.cniBinDir }}
             - --cni-conf-dir={{ $node.cniConfDir }}
+            - --conflist={{ $node.conflist }}
+            - --delegate={{ $node.delegate }}
+            {{- with $node.bridge }}
+            - --bridge={{ . }}
+            {{- end }}
+            {{- with $node.mtu }}
+            - --mtu={{ . }}
+            {{- end }}
             {{- with .Values.clusterCIDR }}
             - --cluster-cidr={{ . }}
             {{- end }}
