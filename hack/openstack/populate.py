@@ -12,7 +12,8 @@ from layout import STATE, url
 KEYSTONE = url("keystone")
 NEUTRON = url("neutron") + "/v2.0"
 ADMIN_PASSWORD = (STATE / "admin-password").read_text()
-NODE_SUBNET = "10.200.0.0/24"  # the cluster lab's, so that a server can have a node's address
+# The cluster lab's LAN, so that a server can have a node's address.
+NODE_SUBNET = {"cidr": "10.200.0.0/16", "allocation_pools": [{"start": "10.200.250.1", "end": "10.200.250.250"}]}
 
 
 class User:
@@ -64,7 +65,7 @@ def project(admin: User) -> None:
     trust = trustor.create(f"{KEYSTONE}/OS-TRUST", "trust", impersonation=True, roles=[{"id": member}], **parties)
     public = trustor.find(NEUTRON, "network", "public")
     network = trustor.create(NEUTRON, "network", name="nodes")
-    subnet = trustor.create(NEUTRON, "subnet", network_id=network, ip_version=4, cidr=NODE_SUBNET)
+    subnet = trustor.create(NEUTRON, "subnet", network_id=network, ip_version=4, **NODE_SUBNET)
     router = trustor.create(NEUTRON, "router", name="nodes", external_gateway_info={"network_id": public})
     trustor.send("PUT", f"{NEUTRON}/routers/{router}/add_router_interface", {"subnet_id": subnet})
 

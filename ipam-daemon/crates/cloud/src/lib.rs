@@ -7,9 +7,11 @@
 mod account;
 mod error;
 mod fixed_addresses;
+mod floating_ips;
 mod instances;
 mod load_balancers;
 mod metrics;
+pub mod openstack;
 mod provider;
 mod routes;
 pub mod tencent;
@@ -17,6 +19,7 @@ pub mod tencent;
 pub use account::{Account, Finding, Leftover, Outcome};
 pub use error::{Error, ErrorKind, Result};
 pub use fixed_addresses::{FixedAddresses, Placement};
+pub use floating_ips::{FloatingIps, Machine, MachineState, Synced, Wish};
 pub use instances::{Instance, Instances, Lookup, NodeAddress, NodeRef, Power};
 pub use load_balancers::{
     Backend, Balanced, Ingress, LoadBalancers, Service, ServicePort, ServiceRef,

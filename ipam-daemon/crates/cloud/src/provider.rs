@@ -1,16 +1,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::openstack::{self, OpenStackArgs};
 use crate::tencent::{self, TencentArgs};
 use crate::{
-    Account, CallMetrics, Error, ErrorKind, FixedAddresses, Instances, LoadBalancers, PodRoutes,
-    Result,
+    Account, CallMetrics, Error, ErrorKind, FixedAddresses, FloatingIps, Instances, LoadBalancers,
+    PodRoutes, Result,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum ProviderName {
     #[value(name = "tencentcloud")]
     Tencent,
+    #[value(name = "openstack")]
+    OpenStack,
 }
 
 /// The flags that choose and configure a cloud, for the controller and for `ipkeeperctl cloud`.
@@ -31,6 +34,9 @@ pub struct ProviderArgs {
 
     #[command(flatten)]
     pub tencent: TencentArgs,
+
+    #[command(flatten)]
+    pub openstack: OpenStackArgs,
 }
 
 /// One cloud account, by what it can do.
@@ -40,6 +46,7 @@ pub struct Cloud {
     pub instances: Arc<dyn Instances>,
     pub routes: Arc<dyn PodRoutes>,
     pub fixed_addresses: Arc<dyn FixedAddresses>,
+    pub floating_ips: Option<Arc<dyn FloatingIps>>,
     pub load_balancers: Option<Arc<dyn LoadBalancers>>,
 }
 
@@ -51,6 +58,9 @@ impl ProviderArgs {
         match self.cloud_provider {
             Some(ProviderName::Tencent) => {
                 tencent::connect(file, &self.tencent, &self.cluster_name, metrics)
+            }
+            Some(ProviderName::OpenStack) => {
+                openstack::connect(file, &self.openstack, &self.cluster_name, metrics)
             }
             None => Err(Error::new(ErrorKind::Config, "no cloud is chosen: pass --cloud-provider")),
         }

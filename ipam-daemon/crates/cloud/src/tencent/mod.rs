@@ -57,6 +57,7 @@ pub(crate) fn connect(
         instances: tencent.clone(),
         routes: tencent.clone(),
         fixed_addresses: tencent.clone(),
+        floating_ips: None,
         load_balancers: Some(tencent),
     })
 }

@@ -1,0 +1,133 @@
+//! Tries the credentials, the endpoints and what the loops need of them, changing nothing.
+
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::OpenStack;
+use super::http::Service;
+use super::neutron::{Network, Router, request};
+use super::session::Login;
+use crate::{Error, ErrorKind, Finding, Result};
+
+const EXTENSIONS: [&str; 6] = [
+    "router",
+    "extraroute",
+    "allowed-address-pairs",
+    "revision-if-match",
+    "standard-attr-description",
+    "standard-attr-tag",
+];
+
+#[derive(Deserialize)]
+struct Extension {
+    alias: String,
+}
+
+#[derive(Deserialize)]
+struct Usage {
+    limit: i64,
+    used: i64,
+}
+
+#[derive(Deserialize)]
+struct Quotas {
+    floatingip: Usage,
+    port: Usage,
+}
+
+impl OpenStack {
+    pub(super) async fn findings(&self) -> Vec<Finding> {
+        let login = match self.session.login().await {
+            Ok(login) => login,
+            Err(error) => return vec![Finding::new("login", Err(error))],
+        };
+        let Login { config, token, .. } = &login;
+        let (user, method) = (&token.user.name, config.credentials.method());
+        let mut findings = vec![
+            Finding::new("login", Ok(format!("{user}, with {method}, at {}", config.auth_url))),
+            Finding::new("project", Ok(format!("{} ({})", token.project.name, token.project.id))),
+            Finding::new("roles", roles(&login)),
+            Finding::new("compute", self.check_compute(&login).await),
+        ];
+        let network = self.check_network(&login).await;
+        let usable = network.is_ok();
+        findings.push(Finding::new("network", network));
+        if usable {
+            findings.push(Finding::new("router", self.check_routers(&login).await));
+            findings.push(Finding::new("external network", self.check_external(&login).await));
+            findings.push(Finding::new("quota", self.check_quotas(&login).await));
+        }
+        findings
+    }
+
+    async fn check_compute(&self, login: &Login) -> Result<String> {
+        let endpoint = login.token.endpoint(Service::Nova, &login.config)?;
+        Ok(format!("{endpoint}, servers: {}", self.session.servers().await?.len()))
+    }
+
+    async fn check_network(&self, login: &Login) -> Result<String> {
+        let endpoint = login.token.endpoint(Service::Neutron, &login.config)?;
+        let reply =
+            self.session.call(&request("list extensions", Method::GET, &["extensions"])).await;
+        let offered: Vec<Extension> = reply?.read("extensions")?;
+        let mut missing = EXTENSIONS.to_vec();
+        missing.retain(|alias| !offered.iter().any(|extension| extension.alias == *alias));
+        if missing.is_empty() {
+            return Ok(endpoint.into());
+        }
+        let message = format!("{endpoint} lacks the extensions {}", missing.join(", "));
+        Err(Error::new(ErrorKind::Invalid, message))
+    }
+
+    async fn check_routers(&self, login: &Login) -> Result<String> {
+        let routers: Vec<Router> = match &login.config.networking.router_id {
+            Some(id) => {
+                vec![self.session.read(id).await.map_err(|e| e.with_advice("check router-id"))?]
+            }
+            None => self.routers().await?,
+        };
+        let described = routers.iter().map(|router| {
+            let (all, ours) = (router.routes.len(), self.our_routes(router).len());
+            format!("{} ({}), routes: {all}, this cluster's: {ours}", router.name, router.id)
+        });
+        join(described, "this project has no router; routes need one on the nodes' subnet")
+    }
+
+    async fn check_external(&self, login: &Login) -> Result<String> {
+        let configured = login.config.networking.floating_network_id.as_ref();
+        let mut networks: Vec<Network> =
+            self.session.visible(&[("router:external", "true")]).await?;
+        networks.retain(|network| configured.is_none_or(|id| *id == network.id));
+        let missing = match configured {
+            Some(id) => format!("floating-network-id {id} is not the ID of an external network"),
+            None => "this project sees no external network; floating IPs need one".to_owned(),
+        };
+        join(networks.iter().map(|network| format!("{} ({})", network.name, network.id)), &missing)
+    }
+
+    async fn check_quotas(&self, login: &Login) -> Result<String> {
+        let path = ["quotas", &login.token.project.id, "details"];
+        let reply = self.session.call(&request("read quotas", Method::GET, &path)).await?;
+        let Quotas { floatingip, port } = reply.read("quota")?;
+        let usage = |Usage { limit, used }| match limit {
+            ..0 => format!("{used}, no limit"),
+            _ if used >= limit => format!("{used} of {limit} (used up)"),
+            _ => format!("{used} of {limit}"),
+        };
+        Ok(format!("floating IPs: {}, ports: {}", usage(floatingip), usage(port)))
+    }
+}
+
+fn roles(login: &Login) -> Result<String> {
+    let mut names: Vec<_> = login.token.roles.iter().map(|role| role.name.as_str()).collect();
+    names.sort_unstable();
+    if names == ["reader"] {
+        return Err(Error::new(ErrorKind::Denied, "reader can change nothing; member is needed"));
+    }
+    Ok(names.join(", "))
+}
+
+fn join(items: impl Iterator<Item = String>, if_none: &str) -> Result<String> {
+    let joined = items.collect::<Vec<_>>().join("; ");
+    if joined.is_empty() { Err(Error::new(ErrorKind::NotFound, if_none)) } else { Ok(joined) }
+}

@@ -1,0 +1,166 @@
+//! Nodes as Nova and Neutron see them.
+
+use async_trait::async_trait;
+
+use super::OpenStack;
+use super::config::Networking;
+use super::neutron::{FloatingIp, Network, Port};
+use super::nova::{ProviderId, Server};
+use super::topology::{addresses_of, only, server_of};
+use crate::{Instance, Instances, Lookup, NodeAddress, NodeRef, Result};
+
+/// All that is needed to describe any number of nodes. Nova's own list of addresses lags.
+struct Inventory {
+    region: String,
+    networking: Networking,
+    ports: Vec<Port>,
+    floating_ips: Vec<FloatingIp>,
+    networks: Vec<Network>,
+}
+
+#[async_trait]
+impl Instances for OpenStack {
+    async fn find(&self, nodes: &[NodeRef]) -> Result<Vec<Lookup>> {
+        let servers = self.session.servers().await?;
+        let inventory = self.inventory().await?;
+        let mut lookups = Vec::new();
+        for node in nodes {
+            lookups.push(self.look_up(node, &servers, &inventory).await?);
+        }
+        // To credentials for another project or region, every server looks deleted.
+        if !lookups.iter().any(|lookup| matches!(lookup, Lookup::Found(_))) {
+            for lookup in lookups.iter_mut().filter(|lookup| **lookup == Lookup::Gone) {
+                let why = "Nova knows none of the cluster's servers; check the project and region";
+                *lookup = Lookup::Unknown(why.into());
+            }
+        }
+        Ok(lookups)
+    }
+}
+
+impl OpenStack {
+    async fn inventory(&self) -> Result<Inventory> {
+        let login = self.session.login().await?;
+        let networking = login.config.networking.clone();
+        let unnamed =
+            networking.public_networks.is_empty() && networking.internal_networks.is_empty();
+        Ok(Inventory {
+            region: login.token.region(&login.config).unwrap_or_default(),
+            networking,
+            ports: self.session.owned(&[]).await?,
+            floating_ips: self.session.owned(&[]).await?,
+            networks: if unnamed { Vec::new() } else { self.session.visible(&[]).await? },
+        })
+    }
+
+    async fn look_up(&self, node: &NodeRef, servers: &[Server], all: &Inventory) -> Result<Lookup> {
+        let Some(id) = ProviderId::of(node) else {
+            let server = match_server(node, servers, &all.ports);
+            return Ok(server.map_or_else(Lookup::Unknown, |server| all.describe(server, node)));
+        };
+        if !id.region.is_empty() && id.region != all.region {
+            let why = format!("its server is in region {}, and not {}", id.region, all.region);
+            return Ok(Lookup::Unknown(why));
+        }
+        Ok(match servers.iter().find(|server| server.id == id.server) {
+            Some(server) => all.describe(server, node),
+            // A list leaves out the cells that are down, so only a direct answer counts.
+            None => match self.session.server(id.server).await {
+                Ok(server) => server.map_or(Lookup::Gone, |server| all.describe(&server, node)),
+                Err(error) => Lookup::Unknown(error.message),
+            },
+        })
+    }
+}
+
+/// The server of a node that has no provider ID of ours: by name, else by address.
+pub fn match_server<'a>(
+    node: &NodeRef,
+    servers: &'a [Server],
+    ports: &[Port],
+) -> Result<&'a Server, String> {
+    if let Some(id) = &node.provider_id {
+        return Err(format!("its providerID {id} is not of the form openstack:///UUID"));
+    }
+    // A host name may have gained a domain, such as novalocal.
+    let host = node.name.split('.').next().unwrap_or_default();
+    let named = |name: &str| only(servers.iter().filter(|s| s.name.eq_ignore_ascii_case(name)));
+    let addressed = server_of(node, ports).and_then(|id| servers.iter().find(|s| s.id == id));
+    match (named(&node.name).or_else(|| named(host)), addressed) {
+        (Some(named), Some(addressed)) if named.id != addressed.id => Err(format!(
+            "server {} has its name, but {} has its address; give the kubelet --provider-id",
+            named.id, addressed.id
+        )),
+        (named, addressed) => named.or(addressed).ok_or_else(|| {
+            "no single server in this project has its name or address; give the kubelet --node-ip \
+             or --provider-id"
+                .to_owned()
+        }),
+    }
+}
+
+impl Inventory {
+    fn describe(&self, server: &Server, node: &NodeRef) -> Lookup {
+        let derived = || format!("openstack:///{}", server.id);
+        Lookup::Found(Instance {
+            provider_id: node.provider_id.clone().unwrap_or_else(derived),
+            instance_type: server.flavor.original_name.clone(),
+            zone: server.zone.clone().unwrap_or_default(),
+            region: self.region.clone(),
+            addresses: self.addresses(server, node),
+            power: server.power(),
+        })
+    }
+
+    fn addresses(&self, server: &Server, node: &NodeRef) -> Vec<NodeAddress> {
+        let Networking { public_networks, internal_networks, ipv6_disabled, .. } = &self.networking;
+        let is_on = |port: &Port, names: &[String]| {
+            self.networks.iter().any(|net| net.id == port.network_id && names.contains(&net.name))
+        };
+        let (mut internal, mut external) = (Vec::new(), Vec::new());
+        for (port, fixed) in addresses_of(&server.id, node, &self.ports) {
+            let floating =
+                self.floating_ips.iter().filter(|f| f.port_id.as_ref() == Some(&port.id));
+            external.extend(floating.map(|floating| floating.floating_ip_address));
+            if *ipv6_disabled && fixed.ip_address.is_ipv6() {
+                continue;
+            }
+            if is_on(port, public_networks) {
+                external.push(fixed.ip_address);
+            } else if internal_networks.is_empty() || is_on(port, internal_networks) {
+                internal.push(NodeAddress::Internal(fixed.ip_address));
+            }
+        }
+        external.sort();
+        external.dedup();
+        internal.into_iter().chain(external.into_iter().map(NodeAddress::External)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::neutron::FixedIp;
+    use super::*;
+
+    #[test]
+    fn a_node_is_matched_by_name_or_address_and_never_guessed() {
+        let servers = [("a", "Node-1"), ("b", "node-10"), ("c", "twin"), ("d", "twin")]
+            .map(|(id, name)| Server { id: id.into(), name: name.into(), ..Server::default() });
+        let address = "10.0.0.4".parse().unwrap();
+        let ports = [Port {
+            device_id: "d".into(),
+            device_owner: "compute:nova".into(),
+            fixed_ips: vec![FixedIp { subnet_id: "s".into(), ip_address: address }],
+            ..Port::default()
+        }];
+        let matched = |name: &str, addresses: &[_]| {
+            let node =
+                NodeRef { name: name.into(), provider_id: None, addresses: addresses.into() };
+            match_server(&node, &servers, &ports).ok().map(|server| server.id.as_str())
+        };
+        assert_eq!(matched("node-1.novalocal", &[]), Some("a"));
+        assert_eq!(matched("twin", &[]), None);
+        assert_eq!(matched("twin", &[address]), Some("d"));
+        assert_eq!(matched("node-1", &[address]), None);
+    }
+}

@@ -1,0 +1,195 @@
+//! Logging in, and the catalog that comes with the token.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use reqwest::header::HeaderValue;
+use reqwest::{Method, Url};
+use serde::Deserialize;
+
+use super::config::{Config, Credentials};
+use super::http::{Http, Request, Service, UNAUTHORIZED};
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Deserialize)]
+pub struct Named {
+    pub id: String,
+    #[serde(default)]
+    pub name: String,
+    pub domain: Option<Box<Named>>,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    issued_at: Timestamp,
+    expires_at: Timestamp,
+    user: Named,
+    project: Option<Named>,
+    #[serde(default)]
+    roles: Vec<Named>,
+    #[serde(default)]
+    catalog: Vec<CatalogEntry>,
+}
+
+#[derive(Deserialize)]
+struct CatalogEntry {
+    r#type: String,
+    endpoints: Vec<Endpoint>,
+}
+
+#[derive(Deserialize)]
+struct Endpoint {
+    interface: String,
+    region: Option<String>,
+    url: String,
+}
+
+pub struct Token {
+    pub header: HeaderValue,
+    pub user: Named,
+    pub project: Named,
+    pub roles: Vec<Named>,
+    catalog: Vec<CatalogEntry>,
+    /// Age is counted on our own clock, which need not agree with Keystone's.
+    requested: Instant,
+    lifetime: Duration,
+}
+
+impl Token {
+    pub async fn request(http: &Http, config: &Config) -> Result<Self> {
+        let request = Request::new(Service::Keystone, "log in", Method::POST, &["auth", "tokens"])
+            .body(config.credentials.login());
+        let requested = Instant::now();
+        let reply = http.send(&config.auth_url, None, &request).await;
+        let reply = reply.map_err(|error| explain(error, config))?;
+        let Issued { issued_at, expires_at, user, project, roles, catalog } =
+            reply.read("token")?;
+        // Neutron answers a token that has no project with empty lists.
+        let (Some(project), Some(mut header)) =
+            (project, reply.headers.get("X-Subject-Token").cloned())
+        else {
+            let message = "keystone gave no token for a project; name a project or a trust";
+            return Err(Error::new(ErrorKind::Denied, message));
+        };
+        header.set_sensitive(true);
+        let lifetime = expires_at.duration_since(issued_at).try_into().unwrap_or_default();
+        Ok(Self { header, user, project, roles, catalog, requested, lifetime })
+    }
+
+    pub fn is_due_for_renewal(&self) -> bool {
+        self.requested.elapsed() > self.lifetime * 2 / 3
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.requested.elapsed() > self.lifetime
+    }
+
+    /// The versioned root of a service's API.
+    pub fn endpoint(&self, service: Service, config: &Config) -> Result<Url> {
+        let listed = |kind| find(&self.catalog, kind, config.interface, config.region.as_deref());
+        match service {
+            Service::Keystone => Ok(config.auth_url.clone()),
+            Service::Nova => config.compute_url.clone().map_or_else(|| listed("compute"), Ok),
+            Service::Neutron => {
+                let mut url = config.network_url.clone().map_or_else(|| listed("network"), Ok)?;
+                let root = url.path().trim_end_matches('/').trim_end_matches("/v2.0");
+                url.set_path(&format!("{root}/v2.0"));
+                Ok(url)
+            }
+        }
+    }
+
+    /// The configured region, else the one that Nova is in.
+    pub fn region(&self, config: &Config) -> Option<String> {
+        let mut nova =
+            offered(&self.catalog, "compute").filter(|e| e.interface == config.interface);
+        config.region.clone().or_else(|| nova.next()?.region.clone())
+    }
+}
+
+fn offered<'a>(catalog: &'a [CatalogEntry], kind: &'a str) -> impl Iterator<Item = &'a Endpoint> {
+    catalog.iter().filter(move |entry| entry.r#type == kind).flat_map(|entry| &entry.endpoints)
+}
+
+fn find(
+    catalog: &[CatalogEntry],
+    kind: &str,
+    interface: &str,
+    region: Option<&str>,
+) -> Result<Url> {
+    let mut urls: BTreeSet<_> = offered(catalog, kind)
+        .filter(|e| e.interface == interface && (region.is_none() || e.region.as_deref() == region))
+        .filter_map(|endpoint| Url::parse(&endpoint.url).ok())
+        .collect();
+    let count = match urls.pop_first() {
+        Some(url) if urls.is_empty() => return Ok(url),
+        Some(_) => "more than one",
+        None => "no",
+    };
+    let choices: BTreeSet<_> = offered(catalog, kind)
+        .map(|e| format!("{} in {}", e.interface, e.region.as_deref().unwrap_or("no region")))
+        .collect();
+    let place = region.map(|region| format!(" in region {region}")).unwrap_or_default();
+    let message = format!("the catalog has {count} {interface} {kind} endpoint{place}");
+    let error = Error::new(ErrorKind::Config, message);
+    Err(if choices.is_empty() {
+        error
+    } else {
+        let choices = Vec::from_iter(choices).join(", ");
+        error.with_advice(format_args!("set the interface and the region to one of: {choices}"))
+    })
+}
+
+/// Keystone gives one answer for many causes, on purpose.
+fn explain(mut error: Error, config: &Config) -> Error {
+    // Its schema errors quote the request.
+    if error.kind == ErrorKind::Invalid {
+        error.message = error.message.replace(config.credentials.secret(), "***");
+    }
+    if error.kind != ErrorKind::Denied {
+        return error;
+    }
+    let advice = match (&config.credentials, error.code == UNAUTHORIZED) {
+        (Credentials::Trust { .. }, true) => {
+            "the trustee's password is wrong, or the trust is deleted, expired or used up: \
+             `ipkeeperctl openstack create-trust` makes a new one"
+        }
+        (Credentials::Trust { .. }, false) => {
+            "the trust is for another trustee, or its trustor is disabled or has lost a role"
+        }
+        (Credentials::Password { .. }, _) => {
+            "check the user, the password, the project and their domains (the default domain's ID \
+             is default, and its name Default)"
+        }
+        (Credentials::Application { .. }, _) => {
+            "the application credential's secret is wrong, or it is deleted or expired"
+        }
+    };
+    config.doubts.iter().fold(error.with_advice(advice), Error::with_advice)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_endpoint_is_chosen_by_interface_and_region_and_never_guessed() {
+        let catalog: Vec<CatalogEntry> =
+            serde_json::from_value(json!([{"type": "network", "endpoints": [
+                {"interface": "public", "region": "a", "url": "https://a/"},
+                {"interface": "public", "region": "b", "url": "https://b/"},
+                {"interface": "internal", "region": "b", "url": "https://inner/"},
+            ]}]))
+            .unwrap();
+        let found = |interface, region| {
+            find(&catalog, "network", interface, region).map_or_else(|e| e.message, String::from)
+        };
+        assert_eq!(found("public", Some("b")), "https://b/");
+        assert_eq!(found("internal", None), "https://inner/");
+        assert!(found("public", None).contains("more than one"));
+        assert!(found("admin", Some("a")).ends_with("internal in b, public in a, public in b"));
+    }
+}

@@ -1,0 +1,235 @@
+//! Neutron's objects, and the calls that all of them share.
+
+use std::net::IpAddr;
+
+use ipnetwork::IpNetwork;
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::http::{Request, Service, unless_gone};
+use super::marks::TagEdit;
+use super::session::Session;
+use crate::{Error, ErrorKind, Result};
+
+const EDIT_ATTEMPTS: usize = 8;
+
+pub trait Object: DeserializeOwned + Send + Sync {
+    const ONE: &'static str;
+    const MANY: &'static str;
+    const LIST: &'static str;
+    const READ: &'static str;
+    const CREATE: &'static str;
+    const UPDATE: &'static str;
+    const DELETE: &'static str;
+    const TAG: &'static str;
+
+    fn id(&self) -> &str;
+    fn revision(&self) -> u64;
+}
+
+macro_rules! object {
+    ($type:ty, $key:literal, $noun:literal) => {
+        impl Object for $type {
+            const ONE: &'static str = $key;
+            const MANY: &'static str = concat!($key, "s");
+            const LIST: &'static str = concat!("list ", $noun, "s");
+            const READ: &'static str = concat!("read a ", $noun);
+            const CREATE: &'static str = concat!("create a ", $noun);
+            const UPDATE: &'static str = concat!("update a ", $noun);
+            const DELETE: &'static str = concat!("delete a ", $noun);
+            const TAG: &'static str = concat!("tag a ", $noun);
+
+            fn id(&self) -> &str {
+                &self.id
+            }
+
+            fn revision(&self) -> u64 {
+                self.revision_number
+            }
+        }
+    };
+}
+
+object!(Network, "network", "network");
+object!(Subnet, "subnet", "subnet");
+object!(Port, "port", "port");
+object!(Router, "router", "router");
+object!(FloatingIp, "floatingip", "floating IP");
+
+/// Some plugins write null for what is empty.
+fn or_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Network {
+    pub id: String,
+    pub revision_number: u64,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Subnet {
+    pub id: String,
+    pub revision_number: u64,
+    pub network_id: String,
+    pub cidr: IpNetwork,
+    pub gateway_ip: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct FixedIp {
+    pub subnet_id: String,
+    pub ip_address: IpAddr,
+}
+
+/// Kept as text, so that other people's pairs are written back as they were.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Pair {
+    pub ip_address: String,
+    pub mac_address: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Port {
+    pub id: String,
+    pub revision_number: u64,
+    pub network_id: String,
+    pub mac_address: String,
+    pub fixed_ips: Vec<FixedIp>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub device_id: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub device_owner: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub description: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub created_at: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub allowed_address_pairs: Vec<Pair>,
+    pub port_security_enabled: Option<bool>,
+}
+
+impl Port {
+    pub fn fixed_ip(&self, address: IpAddr) -> Option<&FixedIp> {
+        self.fixed_ips.iter().find(|fixed| fixed.ip_address == address)
+    }
+
+    pub fn is_of_a_server(&self) -> bool {
+        self.device_owner.starts_with("compute:") && !self.device_id.is_empty()
+    }
+}
+
+/// Kept as text, like [`Pair`].
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct ExtraRoute {
+    pub destination: String,
+    pub nexthop: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Gateway {
+    pub network_id: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Router {
+    pub id: String,
+    pub revision_number: u64,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub name: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub routes: Vec<ExtraRoute>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub tags: Vec<String>,
+    pub external_gateway_info: Option<Gateway>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct FloatingIp {
+    pub id: String,
+    pub revision_number: u64,
+    pub floating_ip_address: IpAddr,
+    pub port_id: Option<String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub description: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub tags: Vec<String>,
+}
+
+pub fn request(action: &'static str, method: Method, path: &[&str]) -> Request {
+    Request::new(Service::Neutron, action, method, path)
+}
+
+impl Session {
+    /// Whatever the token can see, which for an administrator is every project's.
+    pub async fn visible<T: Object>(&self, filters: &[(&str, &str)]) -> Result<Vec<T>> {
+        self.list(request(T::LIST, Method::GET, &[T::MANY]).query(filters), T::MANY).await
+    }
+
+    /// Only this project's. A mark on another project's object is another cluster's.
+    pub async fn owned<T: Object>(&self, filters: &[(&str, &str)]) -> Result<Vec<T>> {
+        let login = self.login().await?;
+        self.visible(&[filters, &[("project_id", &login.token.project.id)]].concat()).await
+    }
+
+    pub async fn read<T: Object>(&self, id: &str) -> Result<T> {
+        self.call(&request(T::READ, Method::GET, &[T::MANY, id])).await?.read(T::ONE)
+    }
+
+    pub async fn create<T: Object>(&self, fields: Value) -> Result<T> {
+        let request = request(T::CREATE, Method::POST, &[T::MANY]).body(json!({T::ONE: fields}));
+        self.call(&request).await?.read(T::ONE)
+    }
+
+    /// Fails if the object has changed since it was read.
+    pub async fn update<T: Object>(&self, object: &T, fields: Value) -> Result<T> {
+        let request = request(T::UPDATE, Method::PUT, &[T::MANY, object.id()])
+            .body(json!({T::ONE: fields}))
+            .if_unchanged(object.revision());
+        self.call(&request).await?.read(T::ONE)
+    }
+
+    /// Reads, and writes the fields that `change` returns, until no one else writes in between.
+    pub async fn edit<T: Object>(
+        &self,
+        id: &str,
+        change: impl Fn(&T) -> Result<Option<Value>>,
+    ) -> Result<()> {
+        for _ in 0..EDIT_ATTEMPTS {
+            let object: T = self.read(id).await?;
+            let Some(fields) = change(&object)? else { return Ok(()) };
+            match self.update(&object, fields).await {
+                Err(error) if error.code == "RevisionNumberConstraintFailed" => {}
+                result => return result.map(drop),
+            }
+        }
+        let message = format!("cannot {}: something else keeps changing {id}", T::UPDATE);
+        Err(Error::new(ErrorKind::Throttled, message))
+    }
+
+    /// Fails if the object has changed since it was read. It may be gone already.
+    pub async fn delete<T: Object>(&self, object: &T) -> Result<()> {
+        let request = request(T::DELETE, Method::DELETE, &[T::MANY, object.id()]);
+        unless_gone(self.call(&request.if_unchanged(object.revision())).await).map(drop)
+    }
+
+    /// Each edit raises the object's revision.
+    pub async fn edit_tags<T: Object>(&self, object: &T, edits: Vec<TagEdit>) -> Result<()> {
+        let tag = |method, tag: &str| request(T::TAG, method, &[T::MANY, object.id(), "tags", tag]);
+        for edit in edits {
+            match edit {
+                TagEdit::Add(text) => drop(self.call(&tag(Method::PUT, &text)).await?),
+                TagEdit::Remove(text) => {
+                    unless_gone(self.call(&tag(Method::DELETE, &text)).await)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
