@@ -4,8 +4,8 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# The cluster's pod and Service ranges, one for each family, separated by commas. Routes in a cloud
-# need clusterCIDR. Before Kubernetes 1.33, serviceCIDR is the only way to learn the Service range.
+# The cluster's pod and Service ranges, one for each family, separated by commas.
+# Before Kubernetes 1.33, serviceCIDR is the only way for ipkeeper to learn the Service range.
 clusterCIDR: ""
 serviceCIDR: ""
 
@@ -64,7 +64,8 @@ cloud:
   provider: ""
   # Marks what we make in the cloud as this cluster's.
   clusterName: ""
-  # The cloud loops to run. Empty: all that the provider has.
+  # Of cloud-node, cloud-node-lifecycle, route, fixed-address, service and floating-ip, the loops to
+  # run; "-name" leaves one out. Empty: all that the provider has.
   controllers: []
   # A Secret whose keys become the controller's environment.
   envSecret: ""

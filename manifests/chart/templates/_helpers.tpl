@@ -49,9 +49,12 @@ readinessProbe:
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
-{{/* Not empty if the controller makes the cloud deliver pods' addresses. */}}
-{{- define "ipkeeper.cloudRoutes" -}}
-{{- if and .provider (or (not .controllers) (has "routes" .controllers)) }}true{{ end }}
+{{/* Takes the cloud values and a loop's name. Not empty if --controllers selects that loop. */}}
+{{- define "ipkeeper.runs" -}}
+{{- $cloud := first . }}
+{{- $list := $cloud.controllers }}
+{{- $all := or (has "*" $list) (not (regexMatch "(^|,)[^-,]" (join "," $list))) }}
+{{- if and $cloud.provider (or $all (has (last .) $list)) (not (has (print "-" (last .)) $list)) }}true{{ end }}
 {{- end }}
 
 {{- define "ipkeeper.cloudArgs" -}}

@@ -8,9 +8,6 @@
 {{- if and $cloud.configSecret $cloud.configHostPath }}
 {{- fail "set only one of cloud.configSecret and cloud.configHostPath" }}
 {{- end }}
-{{- if and (include "ipkeeper.cloudRoutes" $cloud) (not .Values.clusterCIDR) }}
-{{- fail "routes in a cloud need clusterCIDR: set it to kube-controller-manager's --cluster-cidr" }}
-{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

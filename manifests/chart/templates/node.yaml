@@ -49,13 +49,15 @@ spec:
             {{- with .Values.serviceCIDR }}
             - --service-cidr={{ . }}
             {{- end }}
-            {{- if include "ipkeeper.cloudRoutes" .Values.cloud }}
+            {{- if include "ipkeeper.runs" (list .Values.cloud "fixed-address") }}
             - --wait-for-cloud
             # A VPC answers ARP itself, which the probe would take for another machine.
             - --probe-timeout=0s
-            - --node-routes={{ $node.routes | default false }}
-            {{- else if kindIs "bool" $node.routes }}
+            {{- end }}
+            {{- if kindIs "bool" $node.routes }}
             - --node-routes={{ $node.routes }}
+            {{- else if include "ipkeeper.runs" (list .Values.cloud "route") }}
+            - --node-routes=false
             {{- end }}
             {{- if kindIs "bool" $node.masquerade }}
             - --masquerade={{ $node.masquerade }}
