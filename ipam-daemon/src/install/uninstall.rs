@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use ipkeeper_dataplane::Host;
 use ipkeeper_proto::{DEFAULT_SOCKET, DEFAULT_STATE_DIR, MISSED_DEL_DIR};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{CONFLIST, PLUGIN, files};
 
@@ -30,10 +31,22 @@ pub struct UninstallArgs {
     /// Go on although pods are still wired, which cuts them off
     #[arg(long)]
     force: bool,
+    /// Wait for SIGTERM afterwards, as a DaemonSet's container must
+    #[arg(long)]
+    stay: bool,
 }
 
 /// Leaves the node with no link, route, rule or file of ours, and says what it removed.
 pub async fn uninstall(args: UninstallArgs) -> Result<()> {
+    let terminate = args.stay.then(|| signal(SignalKind::terminate())).transpose()?;
+    clean(&args).await?;
+    if let Some(mut terminate) = terminate {
+        terminate.recv().await;
+    }
+    Ok(())
+}
+
+async fn clean(args: &UninstallArgs) -> Result<()> {
     ensure!(
         UnixStream::connect(&args.bind_socket).is_err(),
         "the daemon still answers at {} and would put everything back; stop it first",

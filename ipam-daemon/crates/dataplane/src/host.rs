@@ -14,7 +14,7 @@ use crate::{
     Endpoint, Error, Mac, Netns, Network, Problem, Topology, Wired,
     check::check_pod_side,
     error::During,
-    netfilter::Ruleset,
+    netfilter::RoutedRules,
     probe::probe,
     state::{Attached, Shared, State},
     unwire::delete_link,
@@ -137,7 +137,7 @@ impl Host {
         network.routes.sort_unstable();
         self.run(move |state| {
             if state.network.as_ref().is_none_or(|(current, _)| *current != network) {
-                let ruleset = Ruleset::of(&network);
+                let ruleset = RoutedRules::of(&network);
                 state.network = Some((network, ruleset));
                 state.repair();
             }

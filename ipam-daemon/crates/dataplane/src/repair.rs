@@ -11,7 +11,7 @@ use crate::{
         link::Link,
         route::{MAIN_TABLE, Route},
     },
-    netfilter::firewall::Firewall,
+    netfilter::{BridgedRules, firewall::Firewall},
     state::{Attached, POD_METRIC, State, ensure_sysctls},
 };
 
@@ -167,7 +167,10 @@ impl State {
             Some(firewall) => firewall,
             None => self.firewall.insert(Firewall::open()?),
         };
-        firewall.ensure(self.network.as_ref().map(|(_, ruleset)| ruleset))?;
+        let ports = self.attached.iter().filter(|(_, held)| !held.endpoint.is_routed());
+        let ports = ports.map(|(name, held)| (name.clone(), held.endpoint.ips().collect()));
+        let routed = self.network.as_ref().map(|(_, rules)| rules);
+        firewall.ensure(routed, &BridgedRules(ports.collect()))?;
         Ok(firewall.problems.clone())
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     endpoint::NEXT_HOP_V6,
     error::During,
     kernel::{neighbour::Proxy, route::Route, socket::Socket, sysctl},
-    netfilter::{Ruleset, conntrack::Conntrack, firewall::Firewall},
+    netfilter::{RoutedRules, conntrack::Conntrack, firewall::Firewall},
 };
 
 // Metrics of our own keep us from replacing anyone else's route to the same destination.
@@ -63,7 +63,7 @@ pub(crate) struct State {
     /// By the name of the host link.
     pub attached: HashMap<String, Attached>,
     /// Until it is known, the routes and rules of the previous run stay.
-    pub network: Option<(Network, Ruleset)>,
+    pub network: Option<(Network, RoutedRules)>,
     /// What the last full repair could not mend.
     pub route_problems: Vec<Problem>,
     pub last_repair: Instant,

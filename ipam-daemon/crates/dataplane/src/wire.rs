@@ -33,9 +33,6 @@ impl State {
         let host_mac = Mac::of_host_link(&endpoint.host_link);
         self.refuse_second_holder(endpoint)?;
         self.shared.conntrack.settle(endpoint.ips());
-        if self.firewall.is_none() {
-            self.repair_unsignalled();
-        }
         let link = self.create_veth(netns, endpoint, host_mac, mtu)?;
         let attached = Attached { endpoint: endpoint.clone(), link };
         let routes = self.raise_host_link(&attached, bridge.as_ref()).and_then(|()| {
@@ -46,6 +43,10 @@ impl State {
         match routes {
             Ok(routes) => {
                 self.attached.insert(endpoint.host_link.clone(), attached);
+                // A routed pod is covered by one standing rule, and a bridged one by its own.
+                if self.firewall.is_none() || bridge.is_some() {
+                    self.repair_unsignalled();
+                }
                 Ok(Wired { host_mac, mtu, routes, gateways })
             }
             Err(error) => {

@@ -1,4 +1,4 @@
-//! Keeps our nftables table in place, and notices other tables that drop pod traffic.
+//! Keeps our nftables tables in place, and notices other tables that drop pod traffic.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -9,9 +9,9 @@ use nix::{errno::Errno, libc};
 use rtnetlink::packet_core::NLM_F_ACK;
 
 use super::{
-    Ruleset,
+    BridgedRules, RoutedRules,
     message::{Message, parts, text},
-    ruleset::{INET, TABLE},
+    syntax::{Change, TABLE, Table},
 };
 use crate::{
     LINK_PREFIX, Problem,
@@ -27,53 +27,107 @@ const CHAIN_NAME: u16 = 3;
 const CHAIN_HOOK: u16 = 4;
 const CHAIN_POLICY: u16 = 5;
 
+/// What one of our tables should hold.
+pub trait Rules: Clone + Default + PartialEq {
+    const TABLE: Table;
+    const SETS: &[&str];
+
+    /// With none, the table should not exist.
+    fn contents(&self) -> Vec<Change>;
+}
+
+/// What we last wrote to a table, and a digest of how the kernel then listed it.
+type Written<R> = Option<(R, Option<u64>)>;
+
 pub struct Firewall {
-    socket: Socket,
-    /// What we last wrote, and a digest of how the kernel listed it.
-    written: Option<(Ruleset, u64)>,
+    nftables: Nftables,
+    routed: Written<RoutedRules>,
+    bridged: Written<BridgedRules>,
     /// It changes with any table, so a quiet node is checked with one small request.
-    generation: Option<Vec<u8>>,
+    generation: Vec<u8>,
     pub problems: Vec<Problem>,
+}
+
+struct Nftables {
+    socket: Socket,
 }
 
 impl Firewall {
     pub fn open() -> io::Result<Self> {
-        Ok(Self { socket: Socket::netfilter()?, written: None, generation: None, problems: vec![] })
+        let nftables = Nftables { socket: Socket::netfilter()? };
+        Ok(Self { nftables, routed: None, bridged: None, generation: vec![], problems: vec![] })
     }
 
-    /// Until the ruleset is known, a table left by the previous run keeps working.
-    pub fn ensure(&mut self, wanted: Option<&Ruleset>) -> io::Result<()> {
-        let request = Message::nftables(libc::NFT_MSG_GETGEN, 0, Vec::new());
-        let read = |reply: Reply| Some(attribute(parts(reply)?.1, 1)?.to_vec());
-        let generation = Some(self.socket.get(request, read)?);
-        let written = self.written.as_ref();
-        let outdated =
-            wanted.is_some_and(|wanted| written.is_none_or(|(rules, _)| rules != wanted));
-        if generation == self.generation && !outdated {
-            return Ok(());
+    /// Until the routed rules are known, those of the previous run keep working.
+    pub fn ensure(
+        &mut self,
+        routed: Option<&RoutedRules>,
+        bridged: &BridgedRules,
+    ) -> io::Result<()> {
+        let generation = self.nftables.generation()?;
+        let is_quiet = generation == self.generation;
+        self.nftables.ensure(&mut self.routed, routed, is_quiet)?;
+        self.nftables.ensure(&mut self.bridged, Some(bridged), is_quiet)?;
+        if !is_quiet {
+            self.problems = self.nftables.dropping_chains()?;
         }
-        let expected = written.map(|(_, digest)| *digest);
-        let found = self.digest()?;
-        let damaged = found.is_none() || expected.is_some_and(|digest| Some(digest) != found);
-        if outdated || damaged {
-            if damaged && expected.is_some() {
-                tracing::warn!("restoring the nftables table, which something else changed");
-            }
-            let ruleset = wanted.cloned().unwrap_or_default();
-            self.commit(ruleset.messages())?;
-            self.written = Some((ruleset, self.digest()?.unwrap_or_default()));
-        }
-        self.problems = self.dropping_chains()?;
         self.generation = generation;
         Ok(())
     }
 
     pub fn remove(&mut self) -> io::Result<()> {
-        self.commit(Ruleset::removal())
+        self.nftables.write::<RoutedRules>(Vec::new())?;
+        self.nftables.write::<BridgedRules>(Vec::new())
+    }
+}
+
+impl Nftables {
+    fn generation(&mut self) -> io::Result<Vec<u8>> {
+        let request = Message::nftables(libc::NFT_MSG_GETGEN, 0, Vec::new());
+        self.socket.get(request, |reply| Some(attribute(parts(reply)?.1, 1)?.to_vec()))
+    }
+
+    fn ensure<R: Rules>(
+        &mut self,
+        written: &mut Written<R>,
+        wanted: Option<&R>,
+        is_quiet: bool,
+    ) -> io::Result<()> {
+        let is_current =
+            wanted.is_none_or(|wanted| written.as_ref().is_some_and(|(had, _)| had == wanted));
+        if is_current {
+            if is_quiet {
+                return Ok(());
+            }
+            let found = self.digest::<R>()?;
+            match written {
+                Some((_, digest)) if *digest == found => return Ok(()),
+                None if found.is_some() => return Ok(()),
+                Some(_) => tracing::warn!("restoring an nftables table that was changed"),
+                None => {}
+            }
+        }
+        let rules = wanted.cloned().unwrap_or_default();
+        self.write::<R>(rules.contents())?;
+        *written = Some((rules, self.digest::<R>()?));
+        Ok(())
+    }
+
+    /// Replaces the table in one step.
+    fn write<R: Rules>(&mut self, contents: Vec<Change>) -> io::Result<()> {
+        let mut changes = R::TABLE.removal();
+        if !contents.is_empty() {
+            changes.push(R::TABLE.create(libc::NFT_MSG_NEWTABLE, Vec::new()));
+            changes.extend(contents);
+        } else if self.digest::<R>()?.is_none() {
+            // The kernel may not even have the family.
+            return Ok(());
+        }
+        self.commit(changes)
     }
 
     /// The kernel applies all of a transaction or none, and reports errors ahead of the last word.
-    fn commit(&mut self, mut messages: Vec<(Message, u16)>) -> io::Result<()> {
+    fn commit(&mut self, mut messages: Vec<Change>) -> io::Result<()> {
         if let Some((_, flags)) = messages.last_mut() {
             *flags |= NLM_F_ACK;
         }
@@ -84,15 +138,16 @@ impl Firewall {
     }
 
     /// `None` if our table is absent.
-    fn digest(&mut self) -> io::Result<Option<u64>> {
-        let mut objects = self.list(libc::NFT_MSG_GETTABLE, INET, TABLE, None)?;
+    fn digest<R: Rules>(&mut self) -> io::Result<Option<u64>> {
+        let Table(family) = R::TABLE;
+        let mut objects = self.list(libc::NFT_MSG_GETTABLE, family, TABLE, None)?;
         if objects.is_empty() {
             return Ok(None);
         }
-        objects.extend(self.list(libc::NFT_MSG_GETCHAIN, INET, TABLE, None)?);
-        objects.extend(self.list(libc::NFT_MSG_GETRULE, INET, TABLE, None)?);
-        for set in Ruleset::set_names() {
-            objects.extend(self.list(libc::NFT_MSG_GETSETELEM, INET, TABLE, Some(set))?);
+        objects.extend(self.list(libc::NFT_MSG_GETCHAIN, family, TABLE, None)?);
+        objects.extend(self.list(libc::NFT_MSG_GETRULE, family, TABLE, None)?);
+        for set in R::SETS {
+            objects.extend(self.list(libc::NFT_MSG_GETSETELEM, family, TABLE, Some(set))?);
         }
         let mut hasher = DefaultHasher::new();
         objects.hash(&mut hasher);

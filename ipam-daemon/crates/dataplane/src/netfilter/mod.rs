@@ -1,9 +1,12 @@
 //! nftables and conntrack, by netlink. The numbers are those of the kernel's `nf_tables.h` and
 //! `nfnetlink_conntrack.h`.
 
+mod bridged;
 pub mod conntrack;
 pub mod firewall;
 mod message;
-mod ruleset;
+mod routed;
+mod syntax;
 
-pub use ruleset::Ruleset;
+pub use bridged::BridgedRules;
+pub use routed::RoutedRules;

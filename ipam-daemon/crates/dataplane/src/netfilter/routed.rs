@@ -1,4 +1,4 @@
-//! Our nftables table, as netlink messages. In `nft`'s words, with the same for IPv6:
+//! The table for routed pods. In `nft`'s words, with the same for IPv6:
 //!
 //! ```text
 //! table inet ipkeeper {
@@ -13,14 +13,17 @@
 
 use ipnetwork::IpNetwork;
 use nix::libc::{self, NFT_CMP_EQ, NFT_CMP_NEQ, NFT_REG_1};
-use rtnetlink::packet_core::{DefaultNla, NLM_F_APPEND, NLM_F_CREATE};
 
-use super::message::{Message, bytes, nested, number, text};
+use super::{
+    firewall::Rules,
+    message::{bytes, nested, number, text},
+    syntax::{
+        Change, LIST_ELEMENT, Table, compare, drop_packet, expression, load_header, load_meta,
+        look_up,
+    },
+};
 use crate::{LINK_PREFIX, Network};
 
-pub const TABLE: &str = "ipkeeper";
-pub const INET: u8 = libc::NFPROTO_INET as u8;
-const LIST_ELEMENT: u16 = 1;
 /// An attribute holds 64 KiB at most.
 const ELEMENTS_PER_MESSAGE: usize = 1024;
 
@@ -54,13 +57,13 @@ const FAMILIES: [Family; 2] = [
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ruleset {
+pub struct RoutedRules {
     masqueraded: Vec<IpNetwork>,
     /// Destinations that see the pod's own address.
     cluster: Vec<IpNetwork>,
 }
 
-impl Ruleset {
+impl RoutedRules {
     pub fn of(network: &Network) -> Self {
         if !network.masquerade {
             return Self::default();
@@ -69,42 +72,33 @@ impl Ruleset {
         let cluster = routed.chain(&network.cluster_cidrs).chain(&network.own_pod_cidrs);
         Self { masqueraded: network.own_pod_cidrs.clone(), cluster: cluster.copied().collect() }
     }
+}
 
-    pub fn set_names() -> impl Iterator<Item = &'static str> {
-        FAMILIES.iter().flat_map(|family| [family.pods, family.cluster])
-    }
+impl Rules for RoutedRules {
+    const TABLE: Table = Table::INET;
+    const SETS: &[&str] =
+        &[FAMILIES[0].pods, FAMILIES[0].cluster, FAMILIES[1].pods, FAMILIES[1].cluster];
 
-    /// Deletes the table, whether or not it exists.
-    pub fn removal() -> Vec<(Message, u16)> {
-        let name = || vec![text(1, TABLE)];
-        let delete = Message::nftables(libc::NFT_MSG_DELTABLE, INET, name());
-        vec![create(libc::NFT_MSG_NEWTABLE, name()), (delete, 0)]
-    }
-
-    /// Replaces the table.
-    pub fn messages(&self) -> Vec<(Message, u16)> {
-        let mut messages = Self::removal();
-        messages.push(create(libc::NFT_MSG_NEWTABLE, vec![text(1, TABLE)]));
-        messages.push(chain("antispoof", "filter", libc::NF_INET_PRE_ROUTING, -300));
-        messages.push(antispoof_rule());
+    fn contents(&self) -> Vec<Change> {
+        let antispoof = Table::INET.chain("antispoof", "filter", libc::NF_INET_PRE_ROUTING, -300);
+        let mut changes = vec![antispoof, antispoof_rule()];
         // A NAT chain turns connection tracking on, so there is none without need.
         if !self.masqueraded.is_empty() {
-            messages.push(chain("masq", "nat", libc::NF_INET_POST_ROUTING, 100));
+            changes.push(Table::INET.chain("masq", "nat", libc::NF_INET_POST_ROUTING, 100));
             for family in &FAMILIES {
-                messages.extend(family.set(family.pods, &self.masqueraded));
-                messages.extend(family.set(family.cluster, &self.cluster));
-                messages.push(family.masquerade_rule());
+                changes.extend(family.set(family.pods, &self.masqueraded));
+                changes.extend(family.set(family.cluster, &self.cluster));
+                changes.push(family.masquerade_rule());
             }
         }
-        messages
+        changes
     }
 }
 
 impl Family {
-    fn set(&self, name: &str, networks: &[IpNetwork]) -> Vec<(Message, u16)> {
+    fn set(&self, name: &str, networks: &[IpNetwork]) -> Vec<Change> {
         let (flags, key_type, key_length, id) = (3, 4, 5, 10);
         let definition = vec![
-            text(1, TABLE),
             text(2, name),
             number(flags, libc::NFT_SET_INTERVAL),
             number(key_type, self.key_type),
@@ -117,12 +111,12 @@ impl Family {
         };
         let elements: Vec<_> = boundaries(networks, self.width).into_iter().map(element).collect();
         let fill = elements.chunks(ELEMENTS_PER_MESSAGE).map(|chunk| {
-            create(libc::NFT_MSG_NEWSETELEM, vec![text(1, TABLE), text(2, name), nested(3, chunk)])
+            Table::INET.create(libc::NFT_MSG_NEWSETELEM, vec![text(2, name), nested(3, chunk)])
         });
-        [create(libc::NFT_MSG_NEWSET, definition)].into_iter().chain(fill).collect()
+        [Table::INET.create(libc::NFT_MSG_NEWSET, definition)].into_iter().chain(fill).collect()
     }
 
-    fn masquerade_rule(&self) -> (Message, u16) {
+    fn masquerade_rule(&self) -> Change {
         let width = self.width as i32;
         let expressions = [
             load_meta(libc::NFT_META_NFPROTO),
@@ -135,7 +129,7 @@ impl Family {
             compare(NFT_CMP_NEQ, LINK_PREFIX.as_bytes()),
             expression("masq", &[]),
         ];
-        rule("masq", &expressions)
+        Table::INET.rule("masq", &expressions)
     }
 }
 
@@ -167,53 +161,17 @@ fn boundaries(networks: &[IpNetwork], width: usize) -> Vec<(u128, bool)> {
 }
 
 /// Drops a packet from a pod unless the route back to its source leads to that pod.
-fn antispoof_rule() -> (Message, u16) {
+fn antispoof_rule() -> Change {
     let (result_oif, by_source, by_input_link, only_presence) = (1, 1, 8, 32);
     let flags = by_source | by_input_link | only_presence;
-    let verdict = nested(2, &[nested(2, &[number(1, libc::NF_DROP)])]);
     let expressions = [
         load_meta(libc::NFT_META_IIFNAME),
         compare(NFT_CMP_EQ, LINK_PREFIX.as_bytes()),
         expression("fib", &[number(1, NFT_REG_1), number(2, result_oif), number(3, flags)]),
         compare(NFT_CMP_EQ, &[0; 4]),
-        expression("immediate", &[number(1, libc::NFT_REG_VERDICT), verdict]),
+        drop_packet(),
     ];
-    rule("antispoof", &expressions)
-}
-
-fn create(operation: i32, attributes: Vec<DefaultNla>) -> (Message, u16) {
-    (Message::nftables(operation, INET, attributes), NLM_F_CREATE | NLM_F_APPEND)
-}
-
-fn chain(name: &str, kind: &str, hook: i32, priority: i32) -> (Message, u16) {
-    let hook = nested(4, &[number(1, hook), number(2, priority)]);
-    create(libc::NFT_MSG_NEWCHAIN, vec![text(1, TABLE), text(3, name), hook, text(7, kind)])
-}
-
-fn rule(chain: &str, expressions: &[DefaultNla]) -> (Message, u16) {
-    create(libc::NFT_MSG_NEWRULE, vec![text(1, TABLE), text(2, chain), nested(4, expressions)])
-}
-
-fn expression(name: &str, data: &[DefaultNla]) -> DefaultNla {
-    nested(LIST_ELEMENT, &[text(1, name), nested(2, data)])
-}
-
-fn load_meta(key: i32) -> DefaultNla {
-    expression("meta", &[number(1, NFT_REG_1), number(2, key)])
-}
-
-fn load_header(offset: i32, length: i32) -> DefaultNla {
-    let base = number(2, libc::NFT_PAYLOAD_NETWORK_HEADER);
-    expression("payload", &[number(1, NFT_REG_1), base, number(3, offset), number(4, length)])
-}
-
-/// Compares as many bytes as `value` has, so a name without its terminator is a prefix.
-fn compare(operator: i32, value: &[u8]) -> DefaultNla {
-    expression("cmp", &[number(1, NFT_REG_1), number(2, operator), nested(3, &[bytes(1, value)])])
-}
-
-fn look_up(set: &str, present: bool) -> DefaultNla {
-    expression("lookup", &[text(1, set), number(2, NFT_REG_1), number(5, (!present).into())])
+    Table::INET.rule("antispoof", &expressions)
 }
 
 #[cfg(test)]
