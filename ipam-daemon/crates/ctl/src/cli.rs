@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::backend::Target;
 use crate::commands;
-use crate::output::Format;
+use crate::output::{Format, write};
 
 /// Shows and explains the addresses that ipkeeper keeps
 #[derive(Parser)]
@@ -29,6 +29,27 @@ enum Command {
     /// List the addresses, and the pods that wait for one
     #[command(alias = "ls")]
     List,
+    /// Show how full each pool is
+    Pools,
+    /// List the addresses, and then each change to them
+    Watch,
+    /// Say who has an address, since when, and how it is reached
+    Who(commands::who::Args),
+    /// Say why a pod has its address or still has none, and what to do next
+    Why(commands::why::Args),
+    /// Look for faults, and give the fix for each
+    Doctor(Box<commands::doctor::Args>),
+    /// End the reservation of an address
+    Release(commands::release::Args),
+    /// Print the pools and reservations, for import
+    Export,
+    /// Restore the pools and reservations of an export
+    Import(commands::backup::import::Args),
+    /// Print a shell's completion script
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
@@ -36,8 +57,25 @@ impl Cli {
         let Self { command, output, target } = self;
         match command {
             Command::List => commands::list::run(&target, output).await,
+            Command::Pools => commands::pools::run(&target, output).await,
+            Command::Watch => commands::watch::run(&target, output).await,
+            Command::Who(args) => args.run(&target, output).await,
+            Command::Why(args) => args.run(&target, output).await,
+            Command::Doctor(args) => args.run(&target, output).await,
+            Command::Release(args) => args.run(&target, output).await,
+            Command::Export => commands::backup::export::run(&target, output).await,
+            Command::Import(args) => args.run(&target, output).await,
+            Command::Completion { shell } => print_completion(shell),
         }
     }
+}
+
+fn print_completion(shell: clap_complete::Shell) -> Result<ExitCode> {
+    // The generator panics if a write fails, so it does not get standard output.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ipkeeperctl", &mut script);
+    write(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 #[cfg(test)]

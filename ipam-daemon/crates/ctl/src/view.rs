@@ -4,10 +4,10 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use ipkeeper_model::{Explain, Owner};
+use ipkeeper_model::{AddressSet, Explain, Owner, PoolRef};
 use ipkeeper_store::resources::ClaimOwner;
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// Who answered.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -67,6 +67,51 @@ pub struct Listing {
     pub waiting: Vec<Waiting>,
 }
 
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct PoolUsage {
+    /// "StaticIP" or "IPSubnet".
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub addresses: String,
+    pub gateway: Option<String>,
+    pub exclude: Option<String>,
+    pub release: Option<String>,
+    #[serde(serialize_with = "as_text")]
+    pub size: u128,
+    pub held: u64,
+    pub reserved: u64,
+    #[serde(serialize_with = "as_text")]
+    pub free: u128,
+    pub problems: Vec<String>,
+}
+
+/// An IPv6 pool outgrows the numbers that JSON's readers keep exact.
+fn as_text<S: Serializer>(count: &u128, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(count)
+}
+
+impl PoolUsage {
+    /// As allocations name it.
+    pub fn reference(&self) -> PoolRef {
+        match (self.namespace.clone(), self.name.clone()) {
+            (Some(namespace), name) => PoolRef::StaticIp { namespace, name },
+            (None, name) => PoolRef::Subnet(name),
+        }
+    }
+
+    /// Nothing, if the pool is invalid.
+    pub fn listed(&self) -> AddressSet {
+        let set = |text: &str| AddressSet::parse(text).unwrap_or_default();
+        set(&self.addresses).difference(&set(self.exclude.as_deref().unwrap_or_default()))
+    }
+}
+
+/// An owner without the parts that a daemon does not send.
+pub fn identity(owner: &Owner) -> ClaimOwner {
+    ClaimOwner { uid: String::new(), api_version: String::new(), ..owner.clone().into() }
+}
+
 impl Allocation {
     pub fn namespace(&self) -> &str {
         let of_owner = self.owner.as_ref().map(|owner| owner.namespace.as_str());
@@ -94,6 +139,12 @@ impl Listing {
 impl Reason {
     pub fn new(reason: &str, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { reason: reason.to_owned(), cause: cause.into(), fix: fix.into() }
+    }
+
+    /// Reads "CAUSE; FIX", which is how events and the clouds put it.
+    pub fn of_sentence(reason: &str, sentence: &str) -> Self {
+        let (cause, fix) = sentence.split_once("; ").unwrap_or((sentence, ""));
+        Self::new(reason, cause, fix)
     }
 
     pub fn of(error: &impl Explain) -> Self {

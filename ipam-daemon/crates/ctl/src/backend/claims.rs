@@ -6,19 +6,41 @@ use anyhow::Result;
 use ipkeeper_model::Pod;
 use ipkeeper_store::Stored;
 
-use super::Cluster;
-use crate::view::{Allocation, Listing, PodRef};
+use super::{Cluster, reports};
+use crate::view::{Allocation, Listing, PodRef, Waiting, identity};
 
 pub async fn listing(cluster: &Cluster, namespace: Option<&str>) -> Result<Listing> {
-    let (claims, pods) = futures::try_join!(cluster.claims(), cluster.pods(namespace))?;
-    let by_uid: HashMap<_, _> = pods.iter().map(|pod| (&pod.uid, pod)).collect();
+    let (claims, pods, warnings) = futures::try_join!(
+        cluster.claims(),
+        cluster.pods(namespace),
+        reports::warnings(cluster, namespace)
+    )?;
+    let waiting = pods.iter().filter(|pod| awaits_address(pod)).filter_map(|pod| {
+        Some(Waiting { pod: pod.into(), why: reports::latest(&warnings, &pod.uid)?.why.clone() })
+    });
+    Ok(Listing {
+        source: cluster.source(),
+        allocations: allocations(&claims, &pods),
+        waiting: waiting.collect(),
+    })
+}
+
+pub fn awaits_address(pod: &Pod) -> bool {
+    pod.addresses.is_empty()
+        && !(pod.node.is_empty() || pod.host_network || pod.finished || pod.terminating)
+}
+
+pub fn allocations<'a>(
+    claims: impl IntoIterator<Item = &'a Stored>,
+    pods: impl IntoIterator<Item = &'a Pod>,
+) -> Vec<Allocation> {
+    let by_uid: HashMap<_, _> = pods.into_iter().map(|pod| (&pod.uid, pod)).collect();
     let holder = |claim: &Stored| by_uid.get(&claim.holder.as_ref()?.pod_uid).copied();
-    let allocations = claims.iter().map(|claim| allocation(claim, holder(claim))).collect();
-    Ok(Listing { source: cluster.source(), allocations, waiting: Vec::new() })
+    claims.into_iter().map(|claim| allocation(claim, holder(claim))).collect()
 }
 
 /// `pod` is the holder's, if it still exists.
-pub fn allocation(claim: &Stored, pod: Option<&Pod>) -> Allocation {
+fn allocation(claim: &Stored, pod: Option<&Pod>) -> Allocation {
     let holder = claim.holder.as_ref().or(claim.rivals.first());
     // A second network's address never shows in the pod's status.
     let runs_with_it = |pod: &Pod| {
@@ -35,13 +57,11 @@ pub fn allocation(claim: &Stored, pod: Option<&Pod>) -> Allocation {
         None if holder.routed => "routed",
         None => "lan",
     });
-    let mut owner = ipkeeper_store::resources::ClaimOwner::from(claim.owner.clone());
-    (owner.uid, owner.api_version) = Default::default();
     Allocation {
         address: claim.address,
         state: state.to_owned(),
         pool: claim.pool.to_string(),
-        owner: Some(owner),
+        owner: Some(identity(&claim.owner)),
         release: Some(claim.release.to_string()),
         pod: holder.map(|holder| PodRef {
             namespace: claim.owner.namespace.clone(),

@@ -1,16 +1,18 @@
 //! The daemon on this machine, through its socket.
 
 use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use ipkeeper_model::{Claim, Owner};
 use ipkeeper_proto::v1 as wire;
 use ipkeeper_proto::v1::node_client::NodeClient;
 use ipkeeper_store::resources::ClaimOwner;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::view::{Allocation, Listing, PodRef, Reason, Source, Waiting, known};
+use crate::view::{Allocation, Listing, PodRef, PoolUsage, Reason, Source, Waiting, known};
 
 /// Longer than the daemon itself waits for the API server.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -54,6 +56,30 @@ impl Daemon {
             waiting: waiting.collect(),
         })
     }
+
+    pub async fn pools(&self) -> Result<Vec<PoolUsage>> {
+        let listed = answer(self.client.clone().list_pools(wire::ListPoolsRequest {})).await?;
+        Ok(listed.pools.into_iter().map(PoolUsage::from).collect())
+    }
+
+    /// Returns what was done, as a sentence.
+    pub async fn release(&self, address: IpAddr, force: bool) -> Result<String> {
+        let request = wire::ReleaseRequest { address: address.to_string(), force };
+        Ok(answer(self.client.clone().release(request)).await?.outcome)
+    }
+
+    /// Returns false if the owner had the address already.
+    pub async fn reserve(&self, claim: &Claim) -> Result<bool> {
+        let Owner { namespace, kind, name, slot, network, .. } = claim.owner.clone();
+        let allocation = Some(wire::Allocation {
+            address: claim.address.to_string(),
+            pool: claim.pool.to_string(),
+            owner: Some(wire::Owner { namespace, kind, name, slot, network }),
+            release: claim.release.to_string(),
+            ..wire::Allocation::default()
+        });
+        Ok(answer(self.client.clone().reserve(wire::ReserveRequest { allocation })).await?.created)
+    }
 }
 
 /// A refusal by the daemon comes back as a [`Reason`].
@@ -92,6 +118,26 @@ fn allocation(sent: wire::Allocation) -> Result<Allocation> {
         interface: known(attachment.ifname),
         host_link: known(sent.host_link),
     })
+}
+
+impl From<wire::Pool> for PoolUsage {
+    fn from(sent: wire::Pool) -> Self {
+        let size: u128 = sent.size.parse().unwrap_or_default();
+        Self {
+            kind: sent.kind,
+            namespace: known(sent.namespace),
+            name: sent.name,
+            addresses: sent.addresses,
+            gateway: known(sent.gateway),
+            exclude: known(sent.exclude),
+            release: known(sent.release),
+            size,
+            held: sent.held,
+            reserved: sent.reserved,
+            free: size.saturating_sub(u128::from(sent.held) + u128::from(sent.reserved)),
+            problems: sent.problems,
+        }
+    }
 }
 
 impl From<wire::Pod> for PodRef {

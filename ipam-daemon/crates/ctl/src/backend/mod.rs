@@ -1,21 +1,28 @@
 //! Where answers come from: the daemon on this machine, or a cluster's API server.
 
+mod changes;
 mod claims;
 mod cluster;
 mod daemon;
+mod inventory;
+pub mod reports;
+mod usage;
 
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+pub use claims::{allocations, awaits_address};
 pub use cluster::Cluster;
 pub use daemon::Daemon;
+pub use inventory::Inventory;
 use ipkeeper_model::Source as Name;
 use ipkeeper_proto::DEFAULT_SOCKET;
+pub use usage::usage;
 
 use crate::output::note;
-use crate::view::{Listing, Reason, Source};
+use crate::view::{Listing, PoolUsage, Reason, Source};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where to look")]
@@ -88,6 +95,11 @@ impl Target {
         Ok(backend)
     }
 
+    /// The namespace that `-n` names. The context's does not count.
+    pub fn named_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| !self.all_namespaces)
+    }
+
     /// The namespace to show, or `None` for all.
     pub fn scope<'a>(&'a self, backend: &'a Backend) -> Option<&'a str> {
         let usual = match backend {
@@ -119,5 +131,20 @@ impl Backend {
             Self::Cluster(cluster) => claims::listing(cluster, namespace).await,
         };
         Ok(listing?.within(namespace))
+    }
+
+    pub async fn pools(&self) -> Result<Vec<PoolUsage>> {
+        match self {
+            Self::Daemon(daemon) => daemon.pools().await,
+            Self::Cluster(cluster) => usage::pools(cluster).await,
+        }
+    }
+
+    /// The namespace only saves work: other namespaces' allocations may come too.
+    pub fn changes(&self, namespace: Option<&str>) -> changes::Lists<'_> {
+        match self {
+            Self::Daemon(daemon) => changes::of_daemon(daemon),
+            Self::Cluster(cluster) => changes::of_cluster(cluster, namespace),
+        }
     }
 }

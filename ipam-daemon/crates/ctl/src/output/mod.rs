@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use escape::{is_unprintable, printable, printable_json};
 use jiff::Timestamp;
 use serde::Serialize;
-pub use table::Table;
+pub use table::{Rows, Table};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -26,6 +26,10 @@ pub enum Format {
 pub struct ReaderGone;
 
 impl Format {
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Table | Self::Wide)
+    }
+
     /// Prints the value as JSON or YAML, or else lets `for_people` print it.
     pub fn show<T: Serialize>(
         self,
@@ -37,6 +41,14 @@ impl Format {
             Self::Json => write(&json(value)?),
             Self::Yaml => write(&yaml(value)?),
         }
+    }
+}
+
+/// Prints one value of a stream: a line of JSON, or a YAML document.
+pub fn record(format: Format, value: &impl Serialize) -> Result<()> {
+    match format {
+        Format::Yaml => write(&format!("---\n{}", yaml(value)?)),
+        _ => write(&(printable_json(&serde_json::to_string(value)?) + "\n")),
     }
 }
 
@@ -55,13 +67,20 @@ pub fn say(line: impl Display) -> Result<()> {
     write(&(printable(&line.to_string()) + "\n"))
 }
 
+/// Prints labelled lines, as `kubectl describe` does, and leaves out the empty ones.
+pub fn describe<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result<()> {
+    let mut filled = fields.into_iter().filter(|(_, value)| !value.is_empty());
+    filled.try_for_each(|(label, value)| say(format!("{:<10}{value}", format!("{label}:"))))
+}
+
 /// Prints one line on standard error, where it stays out of a pipe.
 pub fn note(line: impl Display) {
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
-fn write(text: &str) -> Result<()> {
+/// Writes text as it is, so it must be ours or already escaped.
+pub fn write(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderGone.into()),

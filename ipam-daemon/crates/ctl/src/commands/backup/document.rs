@@ -1,0 +1,309 @@
+//! The file that `export` writes and `import` reads.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ipkeeper_model::{Claim, Explain, InputError, Kind, Owner, PoolRef, parse_address};
+use ipkeeper_store::resources::{IpSubnet, IpSubnetSpec, LabelSelector, StaticIp, StaticIpSpec};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::object_name;
+
+const KIND: &str = "ipkeeper-export";
+const VERSION: u32 = 1;
+
+/// A misspelt field is refused, since a lost `exclude` or `slot` would do harm.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Document {
+    kind: String,
+    version: u32,
+    #[serde(default)]
+    pub subnets: Vec<Subnet>,
+    #[serde(default)]
+    pub pools: Vec<Pool>,
+    pub reservations: Vec<Reservation>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    kind: Option<String>,
+    version: Option<u32>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Subnet {
+    pub name: String,
+    cidr: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    gateway: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    exclude: String,
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    namespace_selector: LabelSelector,
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    node_selector: LabelSelector,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pool {
+    pub namespace: String,
+    pub name: String,
+    pub ip_pool: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub gateway: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub exclude: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub release: String,
+}
+
+/// It has no UID, since the rebuilt workload gets a new one.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Reservation {
+    address: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    api_version: String,
+    kind: String,
+    name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    slot: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    network: String,
+    pool: String,
+    release: String,
+}
+
+/// What a document stands for, once all of it is known to be valid.
+pub struct Contents {
+    pub subnets: Vec<IpSubnet>,
+    pub pools: Vec<StaticIp>,
+    pub claims: Vec<Claim>,
+}
+
+impl Document {
+    pub fn new(subnets: Vec<Subnet>, pools: Vec<Pool>, reservations: Vec<Reservation>) -> Self {
+        Self { kind: KIND.to_owned(), version: VERSION, subnets, pools, reservations }
+    }
+
+    /// Reads YAML or JSON.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let text = decode(bytes)?;
+        let header = yaml::<Option<Header>>(&text)?.context("it is empty")?;
+        ensure!(
+            header.kind.as_deref() == Some(KIND),
+            "it has no `kind: {KIND}`; give what `ipkeeperctl export` printed"
+        );
+        match header.version.context("it has no version")? {
+            VERSION => yaml(&text),
+            other => bail!("it is of version {other}; use the ipkeeperctl that wrote it"),
+        }
+    }
+
+    /// Keeps one namespace, if one is given. IPSubnets belong to none.
+    pub fn within(mut self, namespace: Option<&str>) -> Self {
+        if let Some(namespace) = namespace {
+            self.subnets.clear();
+            self.pools.retain(|pool| pool.namespace == namespace);
+            self.reservations.retain(|reservation| reservation.namespace == namespace);
+        }
+        self
+    }
+
+    pub fn contents(self, now: Timestamp) -> Result<Contents> {
+        let claims = each("reservations", self.reservations, |it| it.claim(now))?;
+        let mut seen = HashSet::new();
+        if let Some(second) = claims.iter().find(|claim| !seen.insert(claim.address)) {
+            bail!("{} is reserved twice; remove one of its reservations", second.address);
+        }
+        Ok(Contents {
+            subnets: each("subnets", self.subnets, Subnet::object)?,
+            pools: each("pools", self.pools, Pool::object)?,
+            claims,
+        })
+    }
+}
+
+fn each<T, U>(list: &str, items: Vec<T>, read: impl Fn(T) -> Result<U>) -> Result<Vec<U>> {
+    let numbered = items.into_iter().zip(1..);
+    numbered.map(|(item, n)| read(item).with_context(|| format!("item {n} of {list}"))).collect()
+}
+
+/// PowerShell's `>` writes UTF-16.
+fn decode(bytes: &[u8]) -> Result<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| odd.is_empty())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.context("it is neither UTF-8 nor UTF-16 text")
+}
+
+fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    // The default budget ends at about 13,000 reservations. Aliases have limits of their own.
+    let budget = serde_saphyr::budget! { max_events: usize::MAX, max_nodes: usize::MAX };
+    let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| anyhow!("{error}"))
+}
+
+fn explained(error: InputError) -> anyhow::Error {
+    anyhow!("{error}; {}", error.fix())
+}
+
+impl Subnet {
+    fn object(self) -> Result<IpSubnet> {
+        let Self { name, cidr, gateway, exclude, namespace_selector, node_selector } = self;
+        let spec = IpSubnetSpec { cidr, gateway, exclude, namespace_selector, node_selector };
+        let object = IpSubnet::new(&object_name(&name)?, spec);
+        object.subnet().map(|_| object).map_err(explained)
+    }
+}
+
+impl From<IpSubnet> for Subnet {
+    fn from(object: IpSubnet) -> Self {
+        let IpSubnetSpec { cidr, gateway, exclude, namespace_selector, node_selector } =
+            object.spec;
+        let name = object.metadata.name.unwrap_or_default();
+        Self { name, cidr, gateway, exclude, namespace_selector, node_selector }
+    }
+}
+
+impl Pool {
+    fn object(self) -> Result<StaticIp> {
+        let Self { namespace, name, ip_pool, gateway, exclude, release } = self;
+        let spec = StaticIpSpec { ip_pool, gateway, exclude, release, ..StaticIpSpec::default() };
+        let mut object = StaticIp::new(&object_name(&name)?, spec);
+        object.metadata.namespace = Some(object_name(&namespace)?);
+        object.pool().map(|_| object).map_err(explained)
+    }
+}
+
+impl From<StaticIp> for Pool {
+    fn from(StaticIp { metadata, spec, .. }: StaticIp) -> Self {
+        let StaticIpSpec { ip_pool, gateway, exclude, release, .. } = spec;
+        let (namespace, name) =
+            (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
+        Self { namespace, name, ip_pool, gateway, exclude, release }
+    }
+}
+
+impl Reservation {
+    pub fn new(
+        address: impl Display,
+        owner: Owner,
+        pool: impl Display,
+        release: impl Display,
+    ) -> Self {
+        let Owner { namespace, kind, name, slot, network, api_version, .. } = owner;
+        let (address, pool, release) = (address.to_string(), pool.to_string(), release.to_string());
+        Self { address, namespace, api_version, kind, name, slot, network, pool, release }
+    }
+
+    fn claim(self, now: Timestamp) -> Result<Claim> {
+        let Self { address, namespace, api_version, kind, name, slot, network, pool, release } =
+            self;
+        let address = parse_address(&address).map_err(|error| anyhow!("address: {error}"))?;
+        ensure!(!kind.is_empty() && !name.is_empty(), "{address} needs its owner's kind and name");
+        let built_in = Kind::of(&api_version, &kind);
+        let has_slots = matches!(built_in, Some(Kind::StatefulSet | Kind::DaemonSet));
+        ensure!(!has_slots || !slot.is_empty(), "{address} needs a slot: the ordinal or the node");
+        let pool = PoolRef::parse(&pool).with_context(|| {
+            format!(
+                "pool: {pool:?} is none of staticip/NAMESPACE/NAME, ipsubnet/NAME and requested"
+            )
+        })?;
+        let owner = Owner { namespace, kind, name, slot, network, api_version, uid: String::new() };
+        Ok(Claim::reserved(address, owner, pool, release.parse().map_err(explained)?, now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = "\
+kind: ipkeeper-export
+version: 1
+pools:
+- {namespace: shop, name: lan, ipPool: 10.0.0.5-10.0.0.9/24}
+reservations:
+- address: 10.0.0.5
+  namespace: shop
+  apiVersion: apps/v1
+  kind: StatefulSet
+  name: no
+  slot: 0
+  pool: staticip/shop/lan
+  release: workload
+";
+
+    fn read(bytes: &[u8]) -> Result<Vec<Claim>, String> {
+        let contents = Document::parse(bytes).and_then(|it| it.contents(Timestamp::UNIX_EPOCH));
+        contents.map(|it| it.claims).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn files_as_editors_and_shells_save_them_give_the_same_claims() {
+        let claims = read(SAMPLE.as_bytes()).unwrap();
+        assert_eq!(claims[0].owner.to_string(), "StatefulSet shop/no [0]");
+        let marked = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
+        for bytes in [
+            marked.clone().into_bytes(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            format!("---\n# saved\n{SAMPLE}\n---\n").into_bytes(),
+            serde_json::to_vec(&Document::parse(SAMPLE.as_bytes()).unwrap()).unwrap(),
+        ] {
+            assert_eq!(read(&bytes).unwrap(), claims);
+        }
+    }
+
+    #[test]
+    fn a_fault_is_named() {
+        let again = &SAMPLE[SAMPLE.find("- address").unwrap()..];
+        for (text, expected) in [
+            (String::new(), "it is empty"),
+            ("kind: StaticIP".to_owned(), "ipkeeperctl export"),
+            (SAMPLE.replace("version: 1", "version: 2\nnew: 1"), "version 2"),
+            (SAMPLE.replace("slot", "slots"), "slots"),
+            (SAMPLE.replace("  slot: 0\n", ""), "needs a slot"),
+            (SAMPLE.replace("address: 10.0.0.5", "address: 10.0.0.05"), "item 1 of reservations"),
+            (SAMPLE.replace("/24", "/99"), "item 1 of pools"),
+            (SAMPLE.replace("workload", "0"), "release policy"),
+            (SAMPLE.replace("  release: workload\n", ""), "release"),
+            (format!("{SAMPLE}{again}"), "reserved twice"),
+            (format!("{SAMPLE}---\n{SAMPLE}"), "document"),
+        ] {
+            let error = read(text.as_bytes()).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_large_export_can_be_read_back() {
+        let owner = Owner { kind: "Pod".into(), name: "a".into(), ..Owner::default() };
+        let reservation = |n: u32| {
+            Reservation::new(
+                std::net::Ipv4Addr::from(n + (10 << 24)),
+                owner.clone(),
+                "requested",
+                "never",
+            )
+        };
+        let document =
+            Document::new(Vec::new(), Vec::new(), (0..25_000).map(reservation).collect());
+        assert_eq!(read(&serde_json::to_vec(&document).unwrap()).unwrap().len(), 25_000);
+    }
+}

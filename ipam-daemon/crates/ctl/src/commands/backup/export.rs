@@ -1,0 +1,61 @@
+//! `export`: the pools that people wrote, and every reservation.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use ipkeeper_store::resources::{IpSubnet, StaticIp};
+use kube::api::ListParams;
+
+use super::document::{Document, Pool, Reservation};
+use crate::backend::{Backend, Cluster, Daemon, Target};
+use crate::output::{Format, note};
+
+pub async fn run(target: &Target, format: Format) -> Result<ExitCode> {
+    let backend = super::connect_to_whole(target).await?;
+    let document = match &backend {
+        Backend::Daemon(daemon) => of_daemon(daemon).await?,
+        Backend::Cluster(cluster) => of_cluster(cluster).await?,
+    };
+    let document = document.within(target.named_namespace());
+    let format = if format.is_for_people() { Format::Yaml } else { format };
+    format.show(&document, |_| Ok(()))?;
+    note(format!(
+        "Exported from {}. IPSubnets: {}. StaticIPs: {}. Reservations: {}.",
+        backend.source(),
+        document.subnets.len(),
+        document.pools.len(),
+        document.reservations.len(),
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn of_cluster(cluster: &Cluster) -> Result<Document> {
+    // A generated pool comes back with its workload.
+    let written = |pool: StaticIp| (!pool.is_generated()).then(|| pool.into());
+    let (subnets, pools, mut claims) = futures::try_join!(
+        cluster.list(cluster.all(), ListParams::default(), |it: IpSubnet| Some(it.into())),
+        cluster.list(cluster.all(), ListParams::default(), written),
+        cluster.claims(),
+    )?;
+    claims.sort_by_key(|claim| claim.address);
+    let reservations = claims.into_iter().map(|stored| stored.claim);
+    let reservations =
+        reservations.map(|it| Reservation::new(it.address, it.owner, it.pool, it.release));
+    Ok(Document::new(subnets, pools, reservations.collect()))
+}
+
+async fn of_daemon(daemon: &Daemon) -> Result<Document> {
+    let pools = daemon.pools().await?.into_iter().map(|pool| Pool {
+        namespace: pool.namespace.unwrap_or_default(),
+        name: pool.name,
+        ip_pool: pool.addresses,
+        gateway: pool.gateway.unwrap_or_default(),
+        exclude: pool.exclude.unwrap_or_default(),
+        release: pool.release.unwrap_or_default(),
+    });
+    let allocations = daemon.listing().await?.within(None).allocations.into_iter();
+    let reservations = allocations.filter_map(|it| {
+        Some(Reservation::new(it.address, it.model_owner()?, it.pool, it.release?))
+    });
+    Ok(Document::new(Vec::new(), pools.collect(), reservations.collect()))
+}

@@ -1,0 +1,81 @@
+//! Whether ipkeeper's own parts run, and what they report of their nodes.
+
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::ListParams;
+
+use super::{Evidence, Faults, Level, Report};
+use crate::backend::Cluster;
+use crate::backend::reports::{Component, Warning, daemon_fault};
+use crate::output::age;
+use crate::view::Reason;
+
+/// Several times the Lease's duration, to allow for this machine's clock.
+const LEASE_SILENCE: SignedDuration = SignedDuration::from_secs(60);
+/// A warning that still holds is posted again within this time.
+const WARNING_LIFE: SignedDuration = SignedDuration::from_mins(16);
+
+pub async fn examine(report: &mut Report, cluster: &Cluster, evidence: &Evidence) {
+    let Evidence { inventory, components, warnings, .. } = evidence;
+    let faults = inventory.nodes.iter().filter_map(|it| daemon_fault(components, &it.facts.name));
+    let in_order = format!("ready on all {} nodes", inventory.nodes.len());
+    report.add("daemons", faults.map(|why| (Level::Error, why)).collect(), in_order);
+    examine_versions(report, components);
+    examine_controller(report, cluster).await;
+    let in_order = "none has lately reported a fault in conflist, sysctls, routes or firewall";
+    report.add("nodes", recent(warnings, |kind| kind == "Node"), in_order);
+    let is_other = |kind: &str| !matches!(kind, "Node" | "Pod");
+    report.add("events", recent(warnings, is_other), "no recent warning on workloads or Services");
+}
+
+fn examine_versions(report: &mut Report, components: &[Component]) {
+    let images: BTreeSet<_> = components.iter().map(|it| it.image.as_str()).collect();
+    let listed = images.iter().copied().collect::<Vec<_>>().join(" and ");
+    let skew = Reason::new(
+        "VersionSkew",
+        format!("ipkeeper's pods run different images: {listed}"),
+        "let the upgrade finish: `kubectl rollout status daemonset/ipkeeper-node`",
+    );
+    match images.len() {
+        0 => {}
+        1 => report.add("versions", Faults::new(), format!("every part runs {listed}")),
+        _ => report.push("versions", Level::Warning, skew),
+    }
+}
+
+async fn examine_controller(report: &mut Report, cluster: &Cluster) {
+    let leader = |lease: Lease| {
+        let spec = lease.spec?;
+        let silence = Timestamp::now().duration_since(spec.renew_time?.0);
+        spec.holder_identity.filter(|name| !name.is_empty() && silence < LEASE_SILENCE)
+    };
+    let params = ListParams::default().fields("metadata.name=ipkeeper-controller");
+    let leaders = cluster.list(cluster.all(), params, leader).await;
+    let Some(leaders) = report.unwrap("controller", leaders) else { return };
+    let leaderless = Reason::new(
+        "NoController",
+        "no controller leads, so nothing is reclaimed, fenced, handed over or routed in a cloud",
+        "see `kubectl get pods -A -l app.kubernetes.io/name=ipkeeper` and the controller's log",
+    );
+    match leaders.first() {
+        Some(name) => report.add("controller", Faults::new(), format!("{name} leads")),
+        None => report.push("controller", Level::Error, leaderless),
+    }
+}
+
+/// The newest of each kind of warning. It may have been mended since, so it is no error.
+fn recent(warnings: &[Warning], is_wanted: impl Fn(&str) -> bool) -> Faults {
+    let mut seen = HashSet::new();
+    let fresh = warnings.iter().filter(|it| Timestamp::now().duration_since(it.at) < WARNING_LIFE);
+    let faults = fresh.filter_map(|Warning { about, at, why }| {
+        let kind = about.kind.as_deref().filter(|kind| is_wanted(kind))?;
+        let namespace = about.namespace.as_ref().map(|it| format!("{it}/")).unwrap_or_default();
+        let subject = format!("{kind} {namespace}{}", about.name.as_deref()?);
+        let cause = format!("{subject}, {} ago: {}", age(*at), why.cause);
+        seen.insert((subject, &why.reason))
+            .then(|| (Level::Warning, Reason { cause, ..why.clone() }))
+    });
+    faults.collect()
+}

@@ -1,0 +1,178 @@
+//! `who`: what has an address, since when, and how it is reached.
+
+use std::net::IpAddr;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use ipkeeper_model::Release;
+use ipkeeper_store::Stored;
+use serde::Serialize;
+
+use super::exit_code;
+use crate::backend::{Backend, Cluster, Daemon, Inventory, Target, allocations, usage};
+use crate::output::{Format, age, describe};
+use crate::view::{Allocation, PoolUsage, Source};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address
+    #[arg(value_parser = super::address)]
+    address: IpAddr,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    source: Source,
+    address: IpAddr,
+    allocation: Option<Allocation>,
+    /// The pools that list the address.
+    pools: Vec<String>,
+    notes: Vec<String>,
+}
+
+struct Found {
+    allocation: Option<Allocation>,
+    pools: Vec<PoolUsage>,
+    notes: Vec<String>,
+}
+
+impl Args {
+    pub async fn run(self, target: &Target, format: Format) -> Result<ExitCode> {
+        let (backend, address) = (target.connect().await?, self.address);
+        let Found { allocation, pools, notes } = match &backend {
+            Backend::Daemon(daemon) => on_node(daemon, address).await?,
+            Backend::Cluster(cluster) => in_cluster(cluster, address).await?,
+        };
+        let listing = pools.iter().filter(|pool| pool.listed().contains(address));
+        let pools = listing.map(|pool| pool.reference().to_string()).collect();
+        let answer = Answer { source: backend.source(), address, allocation, pools, notes };
+        format.show(&answer, print)?;
+        Ok(exit_code(answer.allocation.is_some()))
+    }
+}
+
+async fn on_node(daemon: &Daemon, address: IpAddr) -> Result<Found> {
+    let allocation =
+        daemon.listing().await?.allocations.into_iter().find(|it| it.address == address);
+    let mut notes = Vec::new();
+    if allocation.is_none() && !daemon.status.standalone {
+        notes.push("another node may have it; give --kubeconfig to ask the cluster".to_owned());
+    }
+    // The node's own answer is worth most while the API server is away.
+    let pools = daemon.pools().await.unwrap_or_else(|error| {
+        notes.push(format!("the pools could not be read: {error}"));
+        Vec::new()
+    });
+    Ok(Found { allocation, pools, notes })
+}
+
+async fn in_cluster(cluster: &Cluster, address: IpAddr) -> Result<Found> {
+    let inventory = Inventory::read(cluster).await?;
+    let pools = usage(&inventory);
+    if let Some(claim) = inventory.claims.iter().find(|claim| claim.address == address) {
+        let pods = cluster.pods(Some(&claim.owner.namespace)).await?;
+        let allocation = allocations([claim], &pods).pop();
+        return Ok(Found { allocation, pools, notes: claim_notes(claim, &inventory) });
+    }
+    let pods = cluster.pods(None).await?;
+    let user = pods
+        .iter()
+        .find(|pod| !pod.host_network && !pod.finished && pod.addresses.contains(&address));
+    let Some(pod) = user else {
+        let refusal = inventory.site(None).refusal(address);
+        let notes = refusal.iter().map(ToString::to_string).collect();
+        return Ok(Found { allocation: None, pools, notes });
+    };
+    let allocation = Allocation {
+        address,
+        state: "attached".to_owned(),
+        pool: "podcidr".to_owned(),
+        owner: None,
+        release: None,
+        pod: Some(pod.into()),
+        node: Some(pod.node.clone()),
+        since: None,
+        reach: None,
+        container_id: None,
+        interface: None,
+        host_link: None,
+    };
+    let notes = vec!["it is no fixed address, and ends with its pod".to_owned()];
+    Ok(Found { allocation: Some(allocation), pools, notes })
+}
+
+fn claim_notes(claim: &Stored, inventory: &Inventory) -> Vec<String> {
+    let rivals = claim
+        .rivals
+        .iter()
+        .map(|rival| format!("it is also live in pod {} on node {}", rival.pod_name, rival.node));
+    let is_down = |node: &str| !inventory.node(node).is_some_and(|node| node.ready);
+    let down = claim.holder.as_ref().filter(|holder| is_down(&holder.node));
+    let undelivered = claim.status.delivery.as_ref().and_then(|delivery| delivery.error.as_ref());
+    let others = [
+        down.map(|holder| format!("node {} is not ready, and keeps it until fenced", holder.node)),
+        claim.successor.as_ref().map(|next| format!("it is being handed to pod {}", next.pod_name)),
+        undelivered.map(|error| format!("the cloud does not deliver it: {error}")),
+        claim.keep_until.map(|end| format!("it was imported, and is kept at least until {end:.0}")),
+        claim.deleting.then(|| "its IPClaim was deleted, and goes when the holder does".to_owned()),
+    ];
+    rivals.chain(others.into_iter().flatten()).collect()
+}
+
+fn print(answer: &Answer) -> Result<()> {
+    let mut fields = vec![("Address", answer.address.to_string())];
+    match &answer.allocation {
+        Some(allocation) => fields.extend(details(allocation)),
+        None => fields.extend([
+            ("State", format!("neither held nor reserved, says {}", answer.source)),
+            ("Pool", answer.pools.join(", ")),
+        ]),
+    }
+    fields.extend(answer.notes.iter().map(|note| ("Note", note.clone())));
+    describe(fields)
+}
+
+fn details(it: &Allocation) -> impl Iterator<Item = (&'static str, String)> {
+    let holder = it.pod.as_ref().map(|pod| match &it.node {
+        Some(node) => format!("{pod} on {node}"),
+        None => pod.to_string(),
+    });
+    let sandbox = it.container_id.as_ref().zip(it.interface.as_ref());
+    let fields = [
+        ("State", Some(it.state.clone())),
+        ("Owner", it.model_owner().map(|owner| owner.to_string())),
+        ("Holder", holder),
+        ("Sandbox", sandbox.map(|(id, interface)| format!("{interface} in {id}"))),
+        ("Since", it.since.map(|since| format!("{since:.0} ({} ago)", age(since)))),
+        ("Pool", Some(it.pool.clone())),
+        ("Ends", it.release.as_deref().and_then(ending)),
+        ("Reached", route(it)),
+    ];
+    fields.into_iter().filter_map(|(label, value)| Some((label, value?)))
+}
+
+fn ending(release: &str) -> Option<String> {
+    Some(match release.parse().ok()? {
+        Release::Pod => "when its pod has gone".to_owned(),
+        Release::Workload => "when its workload is deleted".to_owned(),
+        Release::After(_) => format!("after {release} with no holder"),
+        Release::Never => "only by `ipkeeperctl release`".to_owned(),
+    })
+}
+
+fn route(it: &Allocation) -> Option<String> {
+    let node = it.node.as_deref().unwrap_or("this machine");
+    let protocol = if it.address.is_ipv4() { "ARP" } else { "NDP" };
+    let way = match it.reach.as_deref()? {
+        "lan" => format!("on the LAN, where {node} answers {protocol} for it"),
+        "routed" => format!("by a route to {node}"),
+        "cloud" => format!("through the cloud, which delivers it to {node}"),
+        "bridge" => format!("through a bridge on {node}"),
+        "external" => "through another plugin's interface".to_owned(),
+        newer => newer.to_owned(),
+    };
+    Some(match &it.host_link {
+        Some(link) => format!("{way}, then by the link {link}"),
+        None => way,
+    })
+}

@@ -1,0 +1,171 @@
+//! `why`: why a pod has its address or still has none, and the next step.
+
+mod running;
+mod waiting;
+
+use std::net::IpAddr;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use ipkeeper_model::{ANNOTATION_PREFIX, Pod, Workload};
+use ipkeeper_store::cluster::{pod_facts, read_chain};
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+use serde::Serialize;
+pub use waiting::Evidence;
+
+use crate::backend::{Backend, Cluster, Daemon, Target, object_name};
+use crate::output::{Format, describe};
+use crate::view::{Allocation, PodRef, Reason, Source, known};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pod as NAME, pod/NAME or NAMESPACE/NAME; with no cluster, the container's name
+    pod: String,
+}
+
+#[derive(Serialize)]
+struct Explanation {
+    source: Source,
+    pod: PodRef,
+    node: Option<String>,
+    addresses: Vec<IpAddr>,
+    #[serde(flatten)]
+    why: Reason,
+}
+
+impl Args {
+    pub async fn run(self, target: &Target, format: Format) -> Result<ExitCode> {
+        let backend = target.connect().await?;
+        let (namespace, name) = match self.pod.split_once('/') {
+            Some(("pod" | "pods" | "po", name)) => (target.scope(&backend), name),
+            Some((namespace, name)) => (Some(namespace), name),
+            None => (target.scope(&backend), self.pod.as_str()),
+        };
+        let explanation = match &backend {
+            Backend::Daemon(daemon) => on_node(daemon, namespace, name).await?,
+            Backend::Cluster(cluster) => {
+                let namespace = namespace.context("name the pod's namespace with -n, not -A")?;
+                in_cluster(cluster, &object_name(namespace)?, &object_name(name)?).await?
+            }
+        };
+        format.show(&explanation, print)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn print(it: &Explanation) -> Result<()> {
+    let addresses: Vec<_> = it.addresses.iter().map(ToString::to_string).collect();
+    describe([
+        ("Pod", it.pod.to_string()),
+        ("Node", it.node.clone().unwrap_or_default()),
+        ("Address", known(addresses.join(", ")).unwrap_or_else(|| "none".to_owned())),
+        ("Reason", it.why.reason.clone()),
+        ("Why", it.why.cause.clone()),
+        ("Next", it.why.fix.clone()),
+    ])
+}
+
+async fn on_node(daemon: &Daemon, namespace: Option<&str>, name: &str) -> Result<Explanation> {
+    let listing = daemon.listing().await?.within(namespace);
+    let waiting = listing.waiting.iter().filter(|waiting| waiting.pod.name == name);
+    let own: Vec<_> = listing
+        .allocations
+        .iter()
+        .filter_map(|it| Some((pod_of(it).filter(|pod| pod.name == name)?, it)))
+        .collect();
+    let mut pods = waiting.clone().map(|it| &it.pod).chain(own.iter().map(|(pod, _)| pod));
+    let Some(pod) = pods.next() else {
+        let next = if daemon.status.standalone {
+            "see `ipkeeperctl list`"
+        } else {
+            "give --kubeconfig to ask the cluster"
+        };
+        bail!("{} knows no pod named {name}; {next}", listing.source);
+    };
+    if pods.any(|other| other.namespace != pod.namespace) {
+        bail!("pods in several namespaces are named {name}; choose one with -n");
+    }
+    let own: Vec<_> = own.iter().map(|(_, allocation)| *allocation).collect();
+    let attached = own.iter().filter(|it| it.state == "attached").map(|it| it.address);
+    Ok(Explanation {
+        source: daemon.source(),
+        pod: pod.clone(),
+        node: known(daemon.status.node.clone()),
+        addresses: attached.collect(),
+        why: waiting.map(|it| it.why.clone()).next().unwrap_or_else(|| running::on_node(&own)),
+    })
+}
+
+/// A container that is gone is still known by its reservation.
+fn pod_of(allocation: &Allocation) -> Option<PodRef> {
+    allocation.pod.clone().or_else(|| {
+        let owner = allocation.model_owner()?;
+        Some(PodRef { namespace: owner.namespace, name: owner.name, uid: String::new() })
+    })
+}
+
+async fn in_cluster(cluster: &Cluster, namespace: &str, name: &str) -> Result<Explanation> {
+    let pods = cluster.within::<core::Pod>(Some(namespace));
+    let Some(object) = cluster.call(pods.get_opt(name)).await? else {
+        bail!(
+            "{} has no pod {name} in namespace {namespace}; check the name and -n",
+            cluster.source()
+        );
+    };
+    let pod = pod_facts(&object);
+    let why = match outside_ipkeeper(&object, &pod) {
+        Some(why) => why,
+        None => {
+            let evidence = Evidence::read(cluster, Some(namespace)).await?;
+            if pod.addresses.is_empty() {
+                evidence.explain(cluster, &pod).await?
+            } else {
+                let chain = chain(cluster, &pod).await?.unwrap_or_default();
+                running::in_cluster(&pod, &chain, &evidence.inventory, near_miss(&object))
+            }
+        }
+    };
+    Ok(Explanation {
+        source: cluster.source(),
+        pod: PodRef::from(&pod),
+        node: known(pod.node),
+        addresses: pod.addresses,
+        why,
+    })
+}
+
+/// The workloads above a pod, or why they cannot be known.
+async fn chain(cluster: &Cluster, pod: &Pod) -> Result<Result<Vec<Workload>, Reason>> {
+    let chain = read_chain(cluster.client(), pod).await.map_err(|error| cluster.fault(error))?;
+    Ok(chain.map_err(|gone| {
+        let cause =
+            format!("its {} {} is gone, so nobody can tell what it asks for", gone.kind, gone.name);
+        Reason::new("WorkloadGone", cause, "delete the pod")
+    }))
+}
+
+/// The cases in which no daemon has a say.
+fn outside_ipkeeper(object: &core::Pod, pod: &Pod) -> Option<Reason> {
+    if pod.host_network {
+        let fix = "remove hostNetwork if it should have an address of its own";
+        return Some(Reason::new("HostNetwork", "it shares its node's network", fix));
+    }
+    if pod.finished {
+        return Some(Reason::new("Finished", "it has finished, and holds no address any more", ""));
+    }
+    let mut conditions = object.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let scheduling = conditions.find(|condition| condition.type_ == "PodScheduled");
+    let word = scheduling.and_then(|it| it.message.as_deref()).unwrap_or("nothing yet");
+    let cause = format!("it is on no node, and the scheduler says: {word}");
+    let fix = "mend that first: a pod gets its address from its node";
+    pod.node.is_empty().then(|| Reason::new("Unscheduled", cause, fix))
+}
+
+/// An annotation that was probably meant for ipkeeper.
+fn near_miss(pod: &core::Pod) -> Option<&str> {
+    pod.annotations()
+        .keys()
+        .map(String::as_str)
+        .find(|key| !key.starts_with(ANNOTATION_PREFIX) && key.to_lowercase().contains("ipkeeper"))
+}
