@@ -1,3 +1,68 @@
 //! The ipkeeper node daemon and controller.
 
-pub mod install;
+mod http;
+mod install;
+mod logging;
+mod node;
+mod shutdown;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Lets a pod keep its IP address through restarts, rollouts and moves.
+#[derive(Parser)]
+#[command(name = "ipkeeperd", version)]
+struct Cli {
+    #[command(flatten)]
+    logging: logging::Args,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Allocate addresses and wire the pods of this machine.
+    Node(Box<node::Args>),
+    /// Print the custom resource definitions.
+    Crds,
+    /// Remove every link, route, rule and file of ipkeeper from this machine.
+    Uninstall(install::UninstallArgs),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(&cli.logging);
+    match run(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let mut builder = match command {
+        // One thread answers soonest and in the least memory. The dataplane has its own.
+        Command::Node(_) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.worker_threads(2).enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Node(args) => node::run(*args).await,
+            Command::Crds => print_crds(),
+            Command::Uninstall(args) => install::uninstall(args).await,
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+fn print_crds() -> anyhow::Result<()> {
+    let documents: Result<Vec<_>, _> =
+        ipkeeper_store::resources::crds().iter().map(serde_saphyr::to_string).collect();
+    Ok(std::io::stdout().write_all(documents?.join("---\n").as_bytes())?)
+}

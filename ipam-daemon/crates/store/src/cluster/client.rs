@@ -14,6 +14,11 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// Uses the file if one is given, else `KUBECONFIG` or `~/.kube/config`, else the pod's service
 /// account. Nothing is sent yet.
 pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, Error> {
+    Client::try_from(config(kubeconfig).await?).map_err(|error| Error::Config(error.to_string()))
+}
+
+/// What [`connect`] uses, for a client with other settings.
+pub async fn config(kubeconfig: Option<&Path>) -> Result<Config, Error> {
     let unusable = |error: &dyn std::error::Error| Error::Config(error.to_string());
     let mut config = match kubeconfig {
         Some(path) => {
@@ -26,7 +31,7 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, Error> {
         None => Config::infer().await.map_err(|error| unusable(&error))?,
     };
     config.connect_timeout = Some(CONNECT_TIMEOUT);
-    Client::try_from(config).map_err(|error| unusable(&error))
+    Ok(config)
 }
 
 /// Bounds one request. The client's own limit is minutes long, for the sake of watches.

@@ -28,6 +28,11 @@ pub enum Severity {
 pub struct Subject(pub ObjectReference);
 
 impl Subject {
+    /// As the kubelet does, it gives the name for the UID.
+    pub fn node(name: &str) -> Self {
+        Self::new(["v1", "Node", "", name, name])
+    }
+
     fn new([api_version, kind, namespace, name, uid]: [&str; 5]) -> Self {
         let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
         Self(ObjectReference {

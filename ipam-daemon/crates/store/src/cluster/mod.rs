@@ -10,7 +10,7 @@ mod pods;
 mod workloads;
 
 pub use claims::KubeStore;
-pub use client::{connect, within_deadline};
+pub use client::{config, connect, within_deadline};
 pub use events::{Events, Severity, Subject};
 pub use fence::fence_node;
 pub use labels::selector;

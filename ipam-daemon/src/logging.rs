@@ -1,0 +1,36 @@
+//! Logs on standard error.
+
+use clap::ValueEnum;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+#[derive(clap::Args)]
+#[group(id = "logging")]
+pub struct Args {
+    /// The least level to log: error, warn, info, debug or trace.
+    #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
+    log_level: Level,
+    /// How to write each line of the log.
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn start(args: &Args) {
+    // Libraries stay quiet at every level: their detail can hold requests, and so credentials.
+    let filter = Targets::new().with_default(Level::ERROR).with_target("ipkeeper", args.log_level);
+    let filter = filter.with_target("kube_client", tracing::level_filters::LevelFilter::OFF);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let registry = tracing_subscriber::registry().with(filter);
+    match args.log_format {
+        Format::Text => registry.with(lines).init(),
+        Format::Json => registry.with(lines.json().flatten_event(true)).init(),
+    }
+}

@@ -1,0 +1,108 @@
+//! The node's grants. One that has ever had a sandbox is on disk; a prepared one is in memory only,
+//! since losing it costs no more than writing its claim again.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use ipkeeper_store::{Commit, DurableMap, FileError};
+
+use super::grant::{AttachmentId, Grant};
+use super::locks::lock;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone)]
+pub struct Journal(Arc<Mutex<Grants>>);
+
+struct Grants {
+    recorded: DurableMap<Grant>,
+    prepared: BTreeMap<String, Grant>,
+}
+
+fn key(uid: &str, ifname: &str) -> String {
+    format!("{uid}/{ifname}")
+}
+
+fn key_of(grant: &Grant) -> String {
+    key(&grant.pod.uid, &grant.ifname)
+}
+
+impl Journal {
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        let recorded = DurableMap::open(path, "journal", FORMAT_VERSION)?;
+        Ok(Self(Arc::new(Mutex::new(Grants { recorded, prepared: BTreeMap::new() }))))
+    }
+
+    /// Looks at every grant without copying it.
+    pub fn read<T>(&self, read: impl FnOnce(&mut dyn Iterator<Item = &Grant>) -> T) -> T {
+        let grants = lock(&self.0);
+        read(&mut grants.recorded.entries().values().chain(grants.prepared.values()))
+    }
+
+    pub fn matching(&self, wanted: impl Fn(&Grant) -> bool) -> Vec<Grant> {
+        self.read(|grants| grants.filter(|grant| wanted(grant)).cloned().collect())
+    }
+
+    pub fn attached_as(&self, id: &AttachmentId) -> Option<Grant> {
+        self.matching(|grant| grant.is_attached_as(id)).pop()
+    }
+
+    /// The grant of a pod's interface, and whether it has ever had a sandbox.
+    pub fn get(&self, uid: &str, ifname: &str) -> Option<(Grant, bool)> {
+        let (grants, key) = (lock(&self.0), key(uid, ifname));
+        let recorded = grants.recorded.entries().get(&key).map(|grant| (grant.clone(), true));
+        recorded.or_else(|| Some((grants.prepared.get(&key)?.clone(), false)))
+    }
+
+    pub fn prepare(&self, grant: Grant) {
+        lock(&self.0).prepared.insert(key_of(&grant), grant);
+    }
+
+    /// Puts a grant on disk, before anything is wired.
+    pub async fn record(&self, grant: &Grant) -> Result<(), FileError> {
+        let commit = {
+            let mut grants = lock(&self.0);
+            let commit = grants.recorded.apply(vec![(key_of(grant), Some(grant.clone()))])?;
+            grants.prepared.remove(&key_of(grant));
+            commit
+        };
+        self.flush(commit).await
+    }
+
+    /// Notes what has happened to an attachment, if it is still the grant's. It cannot fail: should
+    /// the disk lose the note, the kernel tells the next start the same.
+    pub fn amend(&self, id: &AttachmentId, change: impl FnOnce(&mut Grant)) {
+        let mut grants = lock(&self.0);
+        let Some(mut grant) =
+            grants.recorded.entries().values().find(|grant| grant.is_attached_as(id)).cloned()
+        else {
+            return;
+        };
+        change(&mut grant);
+        let commit = grants.recorded.apply_regardless(vec![(key_of(&grant), Some(grant))]);
+        let journal = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = async { journal.flush(commit?).await }.await {
+                tracing::warn!(%error, "the journal missed a DEL");
+            }
+        });
+    }
+
+    /// Ends a grant for good. Only after this may its claims be given up.
+    pub async fn end(&self, grant: &Grant) -> Result<(), FileError> {
+        let commit = {
+            let mut grants = lock(&self.0);
+            grants.prepared.remove(&key_of(grant));
+            if !grants.recorded.entries().contains_key(&key_of(grant)) {
+                return Ok(());
+            }
+            grants.recorded.apply(vec![(key_of(grant), None)])?
+        };
+        self.flush(commit).await
+    }
+
+    async fn flush(&self, commit: Commit) -> Result<(), FileError> {
+        commit.durable().await.inspect_err(|_| lock(&self.0).recorded.distrust_file())
+    }
+}
