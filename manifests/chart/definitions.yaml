@@ -1,0 +1,511 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: staticips.ipkeeper.generals.space
+spec:
+  group: ipkeeper.generals.space
+  names:
+    categories:
+    - ipkeeper
+    kind: StaticIP
+    plural: staticips
+    shortNames:
+    - sip
+    singular: staticip
+  preserveUnknownFields: false
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.ownerKind
+      name: OwnerKind
+      type: string
+    - jsonPath: .metadata.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: string
+    - jsonPath: .spec.ipPool
+      name: IPPool
+      type: string
+    - jsonPath: .status.reserved
+      name: Reserved
+      priority: 1
+      type: integer
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A pool of addresses, written by hand or generated from a workload's annotations.
+        properties:
+          spec:
+            properties:
+              avaliable:
+                description: Left by crd-ipkeeper, and removed once its pods have claims.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              exclude:
+                description: Addresses to leave out, written as in ipPool.
+                maxLength: 65536
+                pattern: ^[0-9A-Fa-f:./,;，；、\s\p{Z}-]*$
+                type: string
+              gateway:
+                description: At most one gateway per address family.
+                maxLength: 128
+                pattern: ^[0-9A-Fa-f:./,;，；、\s\p{Z}-]*$
+                type: string
+              ipPool:
+                description: >-
+                  Addresses (10.0.0.5/24), ranges (10.0.0.10-10.0.0.20/24) and blocks
+                  (10.0.1.0/28), with commas between.
+                maxLength: 65536
+                pattern: ^[0-9A-Fa-f:./,;，；、\s\p{Z}-]*$
+                type: string
+              ipmap:
+                description: Left by crd-ipkeeper, and removed once its pods have claims.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              namespace:
+                description: In a generated pool, its namespace.
+                type: string
+              ownerKind:
+                description: In a generated pool, the kind of its workload.
+                type: string
+              ratio:
+                description: In a generated pool, a copy of status.used.
+                type: string
+              release:
+                description: "When an idle reservation ends: pod, workload, never, or a duration such as 30m."
+                maxLength: 32
+                pattern: ^(pod|workload|never|([0-9]+[smhdw])+)?$
+                type: string
+              used:
+                description: Left by crd-ipkeeper, and removed once its pods have claims.
+                items:
+                  type: string
+                nullable: true
+                type: array
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                description: Invalid, Overlapping and Exhausted.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: In RFC 3339.
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      description: "\"True\" or \"False\"."
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              free:
+                description: Some ranges that were free a moment ago. Nodes try these first.
+                nullable: true
+                type: string
+              held:
+                description: Addresses that pods hold.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              reserved:
+                description: Addresses that are reserved and idle.
+                format: int64
+                nullable: true
+                type: integer
+              size:
+                description: How many addresses there are, in decimal, since an IPv6 pool outgrows 64 bits.
+                type: string
+              used:
+                description: "Addresses that pods hold, out of all: \"2/3\"."
+                type: string
+            type: object
+        required:
+        - spec
+        title: StaticIp
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ipclaims.ipkeeper.generals.space
+spec:
+  group: ipkeeper.generals.space
+  names:
+    categories:
+    - ipkeeper
+    kind: IPClaim
+    plural: ipclaims
+    singular: ipclaim
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.owner.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.owner.kind
+      name: OwnerKind
+      type: string
+    - jsonPath: .spec.owner.name
+      name: Owner
+      type: string
+    - jsonPath: .spec.holder.podName
+      name: Pod
+      type: string
+    - jsonPath: .spec.holder.node
+      name: Node
+      type: string
+    - jsonPath: .spec.release
+      name: Release
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: The claim on the address that it is named after. Only ipkeeper writes these.
+        properties:
+          spec:
+            properties:
+              address:
+                description: The address in its usual form. The name is what counts.
+                type: string
+              epoch:
+                default: 0
+                description: Rises each time that a pod takes the address.
+                format: int64
+                type: integer
+              holder:
+                description: The pod that has the address.
+                nullable: true
+                properties:
+                  bootId:
+                    description: Absent for a pod that crd-ipkeeper wired.
+                    type: string
+                  node:
+                    type: string
+                  podName:
+                    type: string
+                  podUid:
+                    type: string
+                  routed:
+                    description: The address is off the node's LAN, so other nodes hold a route to it.
+                    type: boolean
+                  since:
+                    type: string
+                required:
+                - node
+                - podUid
+                type: object
+              idleSince:
+                nullable: true
+                type: string
+              keepUntil:
+                description: An imported reservation waits until then for its workload to appear.
+                nullable: true
+                type: string
+              owner:
+                description: Whom the address is reserved for.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  network:
+                    description: "\"NETWORK/INTERFACE\" where a network's configuration asked, and not an annotation."
+                    type: string
+                  slot:
+                    description: The ordinal in a StatefulSet, or the node of a DaemonSet.
+                    type: string
+                  uid:
+                    type: string
+                required:
+                - kind
+                - name
+                - namespace
+                type: object
+              pool:
+                description: "\"staticip/NAMESPACE/NAME\", \"ipsubnet/NAME\" or \"requested\"."
+                type: string
+              release:
+                description: "When the reservation ends once it is idle: pod, workload, never, or a duration."
+                type: string
+              reservedAt:
+                description: When the owner first got the address. All times are in RFC 3339.
+                type: string
+              rivals:
+                description: Other pods that crd-ipkeeper left live on this address.
+                items:
+                  description: The pod that has the address.
+                  properties:
+                    bootId:
+                      description: Absent for a pod that crd-ipkeeper wired.
+                      type: string
+                    node:
+                      type: string
+                    podName:
+                      type: string
+                    podUid:
+                      type: string
+                    routed:
+                      description: The address is off the node's LAN, so other nodes hold a route to it.
+                      type: boolean
+                    since:
+                      type: string
+                  required:
+                  - node
+                  - podUid
+                  type: object
+                type: array
+              successor:
+                description: The only pod that may take the address next.
+                nullable: true
+                properties:
+                  podName:
+                    type: string
+                  podUid:
+                    type: string
+                required:
+                - podUid
+                type: object
+            required:
+            - address
+            - owner
+            - pool
+            - release
+            type: object
+          status:
+            nullable: true
+            properties:
+              cloud:
+                additionalProperties:
+                  type: string
+                description: What ipkeeper has made in the cloud for this address.
+                type: object
+              delivery:
+                description: >-
+                  The controller's word that the cloud delivers the address to a node, or why it
+                  does not.
+                nullable: true
+                properties:
+                  epoch:
+                    description: The spec.epoch that this is about.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  error:
+                    nullable: true
+                    type: string
+                  node:
+                    type: string
+                required:
+                - epoch
+                - node
+                type: object
+            type: object
+        required:
+        - spec
+        title: IpClaim
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ipsubnets.ipkeeper.generals.space
+spec:
+  group: ipkeeper.generals.space
+  names:
+    categories:
+    - ipkeeper
+    kind: IPSubnet
+    plural: ipsubnets
+    singular: ipsubnet
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cidr
+      name: CIDR
+      type: string
+    - jsonPath: .spec.gateway
+      name: Gateway
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: string
+    - jsonPath: .status.reserved
+      name: Reserved
+      type: integer
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A network that pods may use. Once one exists, every fixed address must lie in
+          one.
+        properties:
+          spec:
+            properties:
+              cidr:
+                description: The network, or one of each address family with a comma between.
+                maxLength: 128
+                minLength: 1
+                pattern: ^[0-9A-Fa-f:./,;，；、\s\p{Z}-]*$
+                type: string
+              exclude:
+                description: Addresses, ranges and blocks that no pod may have.
+                maxLength: 65536
+                pattern: ^[0-9A-Fa-f:./,;，；、\s\p{Z}-]*$
+                type: string
+              gateway:
+                description: At most one gateway per address family.
+                maxLength: 128
+                pattern: ^[0-9A-Fa-f:./,;，；、\s\p{Z}-]*$
+                type: string
+              namespaceSelector:
+                description: The namespaces that may use it. The default is all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              nodeSelector:
+                description: The nodes on which it may be used. The default is all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+            required:
+            - cidr
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                description: Invalid, Overlapping and Exhausted.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: In RFC 3339.
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      description: "\"True\" or \"False\"."
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              free:
+                description: Some ranges that were free a moment ago. Nodes try these first.
+                nullable: true
+                type: string
+              held:
+                description: Addresses that pods hold.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              reserved:
+                description: Addresses that are reserved and idle.
+                format: int64
+                nullable: true
+                type: integer
+              size:
+                description: How many addresses there are, in decimal, since an IPv6 pool outgrows 64 bits.
+                type: string
+              used:
+                description: "Addresses that pods hold, out of all: \"2/3\"."
+                type: string
+            type: object
+        required:
+        - spec
+        title: IpSubnet
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
