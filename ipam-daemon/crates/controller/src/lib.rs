@@ -1,1 +1,141 @@
 //! The loops that the elected ipkeeper controller runs.
+//!
+//! Every replica watches the cluster into slim caches. The leader takes a snapshot of them, plans
+//! from it with no I/O, and carries the plan out. What frees an address or stops a pod is first
+//! checked against the API server, and every write to a claim is conditional.
+
+mod absence;
+mod action;
+mod cache;
+mod execute;
+mod health;
+mod leader;
+mod lease;
+mod metrics;
+mod pacing;
+mod plan;
+mod premise;
+mod snapshot;
+mod views;
+mod world;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use health::Health;
+use ipkeeper_store::{
+    KubeStore,
+    cluster::{Events, connect},
+};
+use kube::{Client, Config, config::Kubeconfig};
+use prometheus_client::registry::Registry;
+use tokio::{sync::Notify, task::JoinSet};
+
+use crate::{
+    cache::Watching, execute::Executor, leader::Leader, lease::Election, metrics::Metrics,
+    snapshot::Caches,
+};
+
+#[derive(Debug, clap::Args)]
+#[group(id = "controller")]
+pub struct Settings {
+    /// The kubeconfig file. The default is KUBECONFIG, then the pod's service account
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The namespace of the Lease that elects the leader
+    #[arg(long, env = "POD_NAMESPACE", default_value = "kube-system", value_name = "NAMESPACE")]
+    lease_namespace: String,
+    /// This replica's name in the Lease, which no other may share. The default is random
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    identity: Option<String>,
+    /// How long a Node must be absent, with no pod bound to it, before its machine counts as off
+    #[arg(long, default_value = "2m", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    absent_node_grace: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] ipkeeper_store::Error),
+    #[error("the watches of the API server have ended")]
+    WatchesEnded,
+}
+
+pub struct Controller {
+    settings: Settings,
+    caches: Arc<Caches>,
+    watching: Arc<Watching>,
+    executor: Executor,
+    metrics: Metrics,
+}
+
+impl Controller {
+    /// Sends nothing yet.
+    pub async fn new(settings: Settings, registry: &mut Registry) -> Result<Self, Error> {
+        let client = connect(settings.kubeconfig.as_deref()).await?;
+        let executor = Executor {
+            evicting: without_retries(settings.kubeconfig.as_deref()).await?,
+            store: KubeStore::new(client.clone()),
+            events: Events::new(client.clone(), "ipkeeper-controller", None),
+            client,
+        };
+        Ok(Self {
+            settings,
+            caches: Arc::default(),
+            watching: Arc::new(Watching { health: Health::default(), changed: Notify::new() }),
+            executor,
+            metrics: Metrics::new(registry),
+        })
+    }
+
+    pub fn health(&self) -> Health {
+        self.watching.health.clone()
+    }
+
+    /// Stands for election, again whenever the Lease is lost, until `shutdown`.
+    pub async fn run(&self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        let client = self.executor.client.clone();
+        let Settings { lease_namespace, identity, .. } = &self.settings;
+        let identity = identity.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+        let mut election = Election::new(client.clone(), lease_namespace, identity, self.health());
+
+        let (caches, watching) = (Arc::clone(&self.caches), Arc::clone(&self.watching));
+        let mut watches = JoinSet::new();
+        watches.spawn(async move { caches.follow(&client, &watching).await });
+        let terms = async {
+            loop {
+                election.lead(self.lead()).await;
+            }
+        };
+        let outcome = tokio::select! {
+            () = shutdown => Ok(()),
+            _ = watches.join_next() => Err(Error::WatchesEnded),
+            outcome = terms => outcome,
+        };
+        election.resign().await;
+        outcome
+    }
+
+    /// Everything that only the leader does. It is stopped by being dropped.
+    async fn lead(&self) {
+        Leader::new(self).run().await;
+    }
+}
+
+async fn without_retries(kubeconfig: Option<&Path>) -> Result<Client, ipkeeper_store::Error> {
+    let connecting = async {
+        let mut config = match kubeconfig {
+            Some(path) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &Default::default())
+                    .await?
+            }
+            None => Config::infer().await?,
+        };
+        config.default_retry = false;
+        Ok::<_, Box<dyn std::error::Error>>(Client::try_from(config)?)
+    };
+    connecting.await.map_err(|error| ipkeeper_store::Error::Config(error.to_string()))
+}

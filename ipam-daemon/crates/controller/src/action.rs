@@ -1,0 +1,126 @@
+//! The changes that a pass can call for.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use ipkeeper_model::{Claim, Owner, Successor};
+use ipkeeper_store::{
+    Stored,
+    resources::{PoolStatus, StaticIp},
+};
+use serde_json::Value;
+
+use crate::{cache::key_of, premise::Premise, views::PodView};
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    /// Clears the holders on a node that is off.
+    Fence(String),
+    /// Gives crd-ipkeeper's pods their claims.
+    Upgrade,
+    Evict(Box<Eviction>),
+    Free {
+        claim: Arc<Stored>,
+        why: Ending,
+        premises: Vec<Premise>,
+    },
+    Amend {
+        claim: Arc<Stored>,
+        next: Box<Claim>,
+        premises: Vec<Premise>,
+    },
+    CreatePool(Box<StaticIp>),
+    /// A merge patch that applies only to the cached version, then a new status.
+    UpdatePool {
+        pool: Arc<StaticIp>,
+        patch: Option<Value>,
+        status: Option<Box<PoolStatus>>,
+    },
+    DeletePool(Arc<StaticIp>),
+    SubnetStatus {
+        name: String,
+        status: Box<PoolStatus>,
+    },
+    /// `None` removes a label.
+    LabelNode {
+        name: String,
+        labels: BTreeMap<String, Option<&'static str>>,
+    },
+}
+
+/// Why a reservation is over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Policy,
+    WorkloadDeleted,
+    NamespaceDeleted,
+    PoolDeleted,
+    NodeDeleted,
+    AddressRemoved,
+    SecondClaim,
+}
+
+#[derive(Debug, Clone)]
+pub struct Eviction {
+    pub pod: Arc<PodView>,
+    /// The pod's workload, with no slot.
+    pub owner: Owner,
+    /// The reason and the text of the event.
+    pub reason: &'static str,
+    pub message: String,
+    pub bequest: Option<Bequest>,
+    pub premises: Vec<Premise>,
+}
+
+/// The claims that an evicted pod leaves to one particular pod.
+#[derive(Debug, Clone)]
+pub struct Bequest {
+    pub heir: Successor,
+    pub claims: Vec<Arc<Stored>>,
+}
+
+impl Action {
+    /// A word for logs and metrics.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Fence(_) => "fence",
+            Self::Upgrade => "upgrade",
+            Self::Evict(eviction) if eviction.bequest.is_some() => "handover",
+            Self::Evict(_) => "evict",
+            Self::Free { .. } => "free",
+            Self::Amend { .. } => "amend",
+            Self::CreatePool(_) | Self::UpdatePool { .. } | Self::DeletePool(_) => "pool",
+            Self::SubnetStatus { .. } => "subnet",
+            Self::LabelNode { .. } => "label",
+        }
+    }
+
+    /// What it changes. One thing at a time is done about a subject.
+    pub fn subject(&self) -> String {
+        let of_pool = |pool: &StaticIp| {
+            let (namespace, name) = key_of(pool);
+            format!("StaticIP {namespace}/{name}")
+        };
+        match self {
+            Self::Fence(node) => format!("the claims on {node}"),
+            Self::Upgrade => "crd-ipkeeper's pools".to_owned(),
+            Self::Evict(eviction) => eviction.owner.to_string(),
+            Self::Free { claim, .. } | Self::Amend { claim, .. } => claim.address.to_string(),
+            Self::CreatePool(pool) => of_pool(pool),
+            Self::UpdatePool { pool, .. } | Self::DeletePool(pool) => of_pool(pool),
+            Self::SubnetStatus { name, .. } => format!("IPSubnet {name}"),
+            Self::LabelNode { name, .. } => format!("Node {name}"),
+        }
+    }
+
+    /// How long to leave the subject alone afterwards. The caches catch up meanwhile, and the
+    /// changes to a busy pool's status are written as one.
+    pub fn rest(&self) -> Duration {
+        match self {
+            Self::Free { .. } | Self::Amend { .. } | Self::CreatePool(_) => {
+                Duration::from_millis(250)
+            }
+            Self::Evict(_) => Duration::from_secs(2),
+            _ => Duration::from_secs(1),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Fences, and the labels that say which IPSubnets a node can serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipkeeper_model::SUBNET_LABEL_PREFIX;
+
+use super::Plan;
+use crate::{action::Action, cache::key, snapshot::Snapshot, world::World};
+
+const MAX_LABEL_NAME: usize = 63;
+
+pub fn fence(snapshot: &Snapshot, plan: &mut Plan) {
+    let holders = snapshot.claims.values().filter_map(|claim| claim.holder.as_ref());
+    let nodes: BTreeSet<_> = holders.map(|holder| &holder.node).collect();
+    let is_off = |name: &&String| match snapshot.node(name) {
+        Some(node) => node.facts.out_of_service,
+        None => {
+            snapshot.lost_nodes.contains(*name)
+                && snapshot.pods.values().all(|pod| pod.node != **name)
+        }
+    };
+    plan.actions.extend(nodes.into_iter().filter(is_off).cloned().map(Action::Fence));
+}
+
+pub fn label(world: &World<'_>, plan: &mut Plan) {
+    let sites = &world.sites;
+    // Pods may be selecting on the label of an IPSubnet that has a typo for the moment.
+    let is_unreadable = |name: &str| {
+        world.snapshot.subnets.contains_key(&key("", name))
+            && sites.subnets.iter().all(|(_, subnet)| subnet.name != name)
+    };
+    for node in world.snapshot.nodes.values() {
+        let served: BTreeSet<_> = (sites.subnets.iter())
+            .filter(|(object, it)| fits_label(&it.name) && sites.serves(node, object, it))
+            .map(|(_, subnet)| format!("{SUBNET_LABEL_PREFIX}{}", subnet.name))
+            .collect();
+        let stale = node.labels.keys().filter(|label| {
+            let subnet = label.strip_prefix(SUBNET_LABEL_PREFIX);
+            subnet.is_some_and(|name| !is_unreadable(name)) && !served.contains(*label)
+        });
+        let missing = served.iter().filter(|it| node.labels.get(*it).is_none_or(|v| v != "true"));
+        let labels: BTreeMap<_, _> = (stale.map(|label| (label.clone(), None)))
+            .chain(missing.map(|label| (label.clone(), Some("true"))))
+            .collect();
+        if !labels.is_empty() {
+            plan.actions.push(Action::LabelNode { name: node.facts.name.clone(), labels });
+        }
+    }
+}
+
+pub fn fits_label(subnet: &str) -> bool {
+    subnet.len() <= MAX_LABEL_NAME
+}

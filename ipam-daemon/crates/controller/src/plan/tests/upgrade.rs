@@ -1,0 +1,63 @@
+use ipkeeper_model::Claim;
+use ipkeeper_store::resources::LegacyHolder;
+
+use super::scene::{Scene, annotations, ip};
+use crate::plan::upgrade;
+
+/// `first` and `twin` share 10.0.0.1. The record of 10.0.0.2 is stale, and 10.0.0.3 has none.
+fn left_by_crd_ipkeeper() -> Scene {
+    let mut scene = Scene::new();
+    let list = "10.0.0.1/24, 10.0.0.2/24, 10.0.0.3/24";
+    scene.deployment(&[("ip_pool", list)]);
+    scene.replica("first", 1, None).facts.addresses = vec![ip(1)];
+    scene.replica("unrecorded", 1, None).facts.addresses = vec![ip(3)];
+    scene.pod("plain").facts.addresses = vec![ip(99)];
+    let created = scene.ago(10);
+    let twin = scene.pod("twin");
+    (twin.facts.addresses, twin.created) = (vec![ip(1)], created);
+    twin.facts.annotations = annotations(&[("ip_address", "10.0.0.1/24")]);
+    let stale = LegacyHolder { uid: "long gone".into(), ..LegacyHolder::default() };
+    let spec = &mut scene.pool("deploy-web").spec;
+    (spec.ip_pool, spec.ipmap) = (list.into(), Some([("10.0.0.2/24".into(), Some(stale))].into()));
+    scene
+}
+
+fn claims(scene: &Scene) -> Vec<Claim> {
+    upgrade::claims(&scene.0, scene.0.pods.values().map(|pod| (**pod).clone()).collect())
+}
+
+#[test]
+fn only_live_pods_get_claims() {
+    let scene = left_by_crd_ipkeeper();
+    assert_eq!(scene.deeds(), ["upgrade"]);
+    let claims = claims(&scene);
+    let names = |claim: &Claim| {
+        let pods = claim.holder.iter().chain(&claim.rivals).map(|pod| pod.pod_name.as_str());
+        format!("{} {}", claim.address, pods.collect::<Vec<_>>().join("+"))
+    };
+    assert_eq!(
+        claims.iter().map(names).collect::<Vec<_>>(),
+        ["10.0.0.1 first+twin", "10.0.0.3 unrecorded"]
+    );
+    assert_eq!(upgrade::merged(&claims[0], &claims[0]), None, "a second run changes nothing");
+    let half_written = Claim { rivals: Vec::new(), ..claims[0].clone() };
+    assert_eq!(upgrade::merged(&half_written, &claims[0]).as_ref(), Some(&claims[0]));
+}
+
+#[test]
+fn a_shared_address_goes_to_the_pod_that_is_left() {
+    let mut scene = left_by_crd_ipkeeper();
+    *scene.run("first", ip(1)) = claims(&scene).remove(0);
+    scene.0.pools = Default::default();
+    assert!(scene.deeds().is_empty());
+    assert_eq!(scene.warnings(), ["AddressContested"; 2]);
+
+    let mut without_twin = scene.clone();
+    without_twin.finish("twin");
+    assert!(without_twin.amended().rivals.is_empty());
+
+    scene.finish("first");
+    let claim = scene.amended();
+    assert_eq!((claim.owner.name.as_str(), claim.rivals.len()), ("twin", 0));
+    assert_eq!(claim.holder.unwrap().pod_name, "twin");
+}

@@ -1,0 +1,133 @@
+//! Takes over from crd-ipkeeper, whose records cannot be trusted: only live pods get claims.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    net::IpAddr,
+    sync::Arc,
+};
+
+use ipkeeper_model::{AddressSet, Claim, Holder, Owner, Release, Taker};
+use ipkeeper_store::Stored;
+
+use super::Plan;
+use crate::{
+    action::Action,
+    premise::Premise,
+    snapshot::Snapshot,
+    views::PodView,
+    world::{World, generated_pool},
+};
+
+/// The claims for those of `pods` that crd-ipkeeper gave an address. Where several have the same
+/// one, the oldest is its holder and the others are rivals.
+pub fn claims(snapshot: &Snapshot, mut pods: Vec<PodView>) -> Vec<Claim> {
+    let mut addresses = AddressSet::default();
+    let mut recorded = HashSet::new();
+    for spec in snapshot.pools.values().filter(|it| it.awaits_migration()).map(|it| &it.spec) {
+        let ipmap = || spec.ipmap.iter().flatten();
+        for text in ipmap().map(|(address, _)| address.as_str()).chain(spec.ip_pool.split(',')) {
+            addresses.add_all(&AddressSet::parse(text).unwrap_or_default());
+        }
+        recorded.extend(ipmap().filter_map(|(_, holder)| Some(&holder.as_ref()?.uid)));
+    }
+    pods.sort_by_key(|pod| pod.created);
+    let mut claims: BTreeMap<IpAddr, Claim> = BTreeMap::new();
+    for pod in pods.iter().filter(|pod| !pod.finished) {
+        let chain = snapshot.chain(pod).workloads;
+        if !recorded.contains(&pod.uid) && matches!(pod.want(&chain), Ok(None)) {
+            continue;
+        }
+        for address in pod.addresses.iter().filter(|address| addresses.contains(**address)) {
+            claims
+                .entry(*address)
+                .and_modify(|claim| claim.rivals.push(pod.as_holder()))
+                .or_insert_with(|| Claim::fresh(*address, &taker(pod, pod.owner(&chain))));
+        }
+    }
+    claims.into_values().collect()
+}
+
+/// The next pass corrects the pool and the policy, should the annotations say otherwise.
+fn taker(pod: &PodView, owner: Owner) -> Taker {
+    Taker {
+        pool: generated_pool(&owner),
+        owner,
+        release: Release::Workload,
+        holder: pod.as_holder(),
+    }
+}
+
+/// `existing` with the pods of `found` that it does not name yet, or `None` if it names them all.
+pub fn merged(existing: &Claim, found: &Claim) -> Option<Claim> {
+    let is_named = |pod: &Holder| {
+        existing.is_held_by(pod) || existing.rivals.iter().any(|rival| rival.is_same_pod(pod))
+    };
+    let mut next = existing.clone();
+    next.rivals
+        .extend(found.holder.iter().chain(&found.rivals).filter(|it| !is_named(it)).cloned());
+    (next != *existing).then_some(next)
+}
+
+/// Reports addresses that several pods have, and gives each to the last pod that is left on it.
+pub fn settle_rivals(world: &World<'_>, plan: &mut Plan) {
+    let snapshot = world.snapshot;
+    let contested: Vec<_> = snapshot.claims.values().filter(|it| !it.rivals.is_empty()).collect();
+    if contested.is_empty() {
+        return;
+    }
+    let running = snapshot.pods.values().filter(|pod| !pod.finished);
+    let pods: HashMap<&str, &Arc<PodView>> = running.map(|pod| (pod.uid.as_str(), pod)).collect();
+    for claim in contested {
+        match settled(snapshot, claim, &pods) {
+            Some((next, premises)) => {
+                let (claim, next) = (Arc::clone(claim), Box::new(next));
+                plan.actions.push(Action::Amend { claim, next, premises });
+            }
+            None => report(claim, &pods, plan),
+        }
+    }
+}
+
+fn settled(
+    snapshot: &Snapshot,
+    claim: &Stored,
+    pods: &HashMap<&str, &Arc<PodView>>,
+) -> Option<(Claim, Vec<Premise>)> {
+    let mut next = claim.claim.clone();
+    for (index, rival) in claim.rivals.iter().enumerate() {
+        let premise = match pods.get(rival.pod_uid.as_str()) {
+            None => Premise::PodLeft { node: rival.node.clone(), uid: rival.pod_uid.clone() },
+            // Its sandbox was made again.
+            Some(pod) if !pod.addresses.contains(&claim.address) => Premise::pod(pod),
+            Some(_) => continue,
+        };
+        next.rivals.remove(index);
+        if next.is_idle() {
+            next.idle_since = Some(snapshot.now);
+        }
+        return Some((next, vec![premise]));
+    }
+    if claim.holder.is_some() {
+        return None;
+    }
+    let pod = pods.get(next.rivals.remove(0).pod_uid.as_str())?;
+    let taker = taker(pod, pod.owner(&snapshot.chain(pod).workloads));
+    let (epoch, rivals) = (claim.epoch.saturating_add(1), next.rivals);
+    Some((Claim { epoch, rivals, ..Claim::fresh(claim.address, &taker) }, vec![Premise::pod(pod)]))
+}
+
+fn report(claim: &Stored, pods: &HashMap<&str, &Arc<PodView>>, plan: &mut Plan) {
+    let holders = claim.holder.iter().chain(&claim.rivals);
+    let sharing: Vec<_> = holders.filter_map(|holder| pods.get(holder.pod_uid.as_str())).collect();
+    let names: Vec<_> =
+        sharing.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name)).collect();
+    let message = format!(
+        "{} is live in the pods {}, and no new pod gets it until one is left; give the others \
+         another address",
+        claim.address,
+        names.join(" and ")
+    );
+    for pod in sharing.iter().filter(|_| names.len() > 1) {
+        plan.warn(&pod.facts, "AddressContested", message.clone());
+    }
+}

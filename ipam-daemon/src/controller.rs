@@ -1,0 +1,34 @@
+//! `ipkeeperd controller`.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use ipkeeper_controller::{Controller, Settings};
+use prometheus_client::registry::Registry;
+
+use crate::{http, shutdown};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    settings: Settings,
+    /// Serve /healthz, /readyz and /metrics here, as in 0.0.0.0:9742
+    #[arg(long, value_name = "ADDRESS")]
+    http_address: Option<SocketAddr>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let stop = shutdown::requested()?;
+    let mut registry = Registry::default();
+    let controller = Controller::new(args.settings, &mut registry).await?;
+    let (live, ready) = (controller.health(), controller.health());
+    let serving = async {
+        let Some(address) = args.http_address else { return std::future::pending().await };
+        http::serve(address, registry, Arc::new(move || live.live()), Arc::new(move || ready.ready())).await
+    };
+    tokio::select! {
+        // A port that is taken must fail before the Lease is.
+        biased;
+        outcome = serving => outcome,
+        outcome = controller.run(stop) => Ok(outcome?),
+    }
+}
