@@ -23,7 +23,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (live, ready) = (controller.health(), controller.health());
     let serving = async {
         let Some(address) = args.http_address else { return std::future::pending().await };
-        http::serve(address, registry, Arc::new(move || live.live()), Arc::new(move || ready.ready())).await
+        http::serve(
+            address,
+            registry,
+            Arc::new(move || live.live()),
+            Arc::new(move || ready.ready()),
+        )
+        .await
     };
     tokio::select! {
         // A port that is taken must fail before the Lease is.

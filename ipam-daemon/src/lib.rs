@@ -1,5 +1,6 @@
 //! The ipkeeper node daemon and controller.
 
+mod controller;
 mod http;
 mod install;
 mod logging;
@@ -25,6 +26,8 @@ struct Cli {
 enum Command {
     /// Allocate addresses and wire the pods of this machine.
     Node(Box<node::Args>),
+    /// Keep pools, reservations and rollouts in order. One replica leads at a time.
+    Controller(Box<controller::Args>),
     /// Print the custom resource definitions.
     Crds,
     /// Remove every link, route, rule and file of ipkeeper from this machine.
@@ -53,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Node(args) => node::run(*args).await,
+            Command::Controller(args) => controller::run(*args).await,
             Command::Crds => print_crds(),
             Command::Uninstall(args) => install::uninstall(args).await,
         }

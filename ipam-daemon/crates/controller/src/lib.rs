@@ -19,18 +19,14 @@ mod snapshot;
 mod views;
 mod world;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use health::Health;
 use ipkeeper_store::{
     KubeStore,
-    cluster::{Events, connect},
+    cluster::{Events, config},
 };
-use kube::{Client, Config, config::Kubeconfig};
+use kube::Client;
 use prometheus_client::registry::Registry;
 use tokio::{sync::Notify, task::JoinSet};
 
@@ -60,6 +56,8 @@ pub struct Settings {
 pub enum Error {
     #[error(transparent)]
     Store(#[from] ipkeeper_store::Error),
+    #[error("cannot make a client for the API server: {0}")]
+    Client(#[from] kube::Error),
     #[error("the watches of the API server have ended")]
     WatchesEnded,
 }
@@ -75,9 +73,11 @@ pub struct Controller {
 impl Controller {
     /// Sends nothing yet.
     pub async fn new(settings: Settings, registry: &mut Registry) -> Result<Self, Error> {
-        let client = connect(settings.kubeconfig.as_deref()).await?;
+        let mut config = config(settings.kubeconfig.as_deref()).await?;
+        let client = Client::try_from(config.clone())?;
+        config.default_retry = false;
         let executor = Executor {
-            evicting: without_retries(settings.kubeconfig.as_deref()).await?,
+            evicting: Client::try_from(config)?,
             store: KubeStore::new(client.clone()),
             events: Events::new(client.clone(), "ipkeeper-controller", None),
             client,
@@ -123,19 +123,4 @@ impl Controller {
     async fn lead(&self) {
         Leader::new(self).run().await;
     }
-}
-
-async fn without_retries(kubeconfig: Option<&Path>) -> Result<Client, ipkeeper_store::Error> {
-    let connecting = async {
-        let mut config = match kubeconfig {
-            Some(path) => {
-                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &Default::default())
-                    .await?
-            }
-            None => Config::infer().await?,
-        };
-        config.default_retry = false;
-        Ok::<_, Box<dyn std::error::Error>>(Client::try_from(config)?)
-    };
-    connecting.await.map_err(|error| ipkeeper_store::Error::Config(error.to_string()))
 }
