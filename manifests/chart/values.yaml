@@ -22,6 +22,8 @@ log:
 httpBindAddress: 0.0.0.0
 
 node:
+  # False: only the controller, for cloud loops that need no daemon, such as floating-ip.
+  enabled: true
   httpPort: 9741
   cniBinDir: /opt/cni/bin
   cniConfDir: /etc/cni/net.d

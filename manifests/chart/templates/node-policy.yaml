@@ -1,3 +1,4 @@
+{{- if .Values.node.enabled }}
 # RBAC gives every node the same rights. This narrows them to the node that the token names.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -50,3 +51,4 @@ metadata:
 spec:
   policyName: ipkeeper-node
   validationActions: [Deny]
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if .Values.node.enabled }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -29,3 +30,4 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ipkeeper-node}
 subjects:
   - {kind: ServiceAccount, name: ipkeeper-node, namespace: {{ .Release.Namespace }}}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if .Values.node.enabled }}
 {{- $node := .Values.node }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -89,3 +90,4 @@ spec:
       {{- end }}
         - {name: cni-bin, hostPath: {path: {{ $node.cniBinDir }}, type: DirectoryOrCreate}}
         - {name: cni-conf, hostPath: {path: {{ $node.cniConfDir }}, type: DirectoryOrCreate}}
+{{- end }}
