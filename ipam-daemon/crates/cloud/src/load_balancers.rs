@@ -47,7 +47,7 @@ pub struct Service {
 }
 
 /// A node that may take a load balancer's traffic.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Backend {
     pub node: NodeRef,
     pub labels: BTreeMap<String, String>,

@@ -50,12 +50,15 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    #[command(flatten)]
+    Cloud(crate::cloud::Command),
 }
 
 impl Cli {
     pub async fn run(self) -> Result<ExitCode> {
         let Self { command, output, target } = self;
         match command {
+            Command::Cloud(command) => command.run(output).await,
             Command::List => commands::list::run(&target, output).await,
             Command::Pools => commands::pools::run(&target, output).await,
             Command::Watch => commands::watch::run(&target, output).await,

@@ -5,6 +5,7 @@
 
 mod backend;
 mod cli;
+mod cloud;
 mod commands;
 mod output;
 mod view;

@@ -152,7 +152,7 @@ impl Settings {
         }
         Err(Error::new(
             ErrorKind::Config,
-            format!("Tencent Cloud is not configured:\n  {}", self.faults.join("\n  ")),
+            format!("Tencent Cloud is not configured: {}", self.faults.join("; ")),
         ))
     }
 }

@@ -1,0 +1,34 @@
+//! The commands that talk to a cloud, and to no cluster.
+
+mod account;
+mod route_tables;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::output::Format;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check a cloud's configuration, or remove what a cluster left there
+    #[command(subcommand)]
+    Cloud(account::Command),
+
+    /// Manage Tencent Cloud's cluster route tables
+    RouteTable(route_tables::Args<route_tables::TableCommand>),
+
+    /// Manage the routes of a Tencent Cloud cluster route table
+    Route(route_tables::Args<route_tables::RouteCommand>),
+}
+
+impl Command {
+    pub async fn run(self, output: Format) -> Result<ExitCode> {
+        match self {
+            Self::Cloud(command) => command.run(output).await,
+            Self::RouteTable(args) => args.run(output).await.map(|()| ExitCode::SUCCESS),
+            Self::Route(args) => args.run(output).await.map(|()| ExitCode::SUCCESS),
+        }
+    }
+}
