@@ -32,6 +32,7 @@ rules:
   {{- if eq .Values.cloud.provider "tencentcloud" }}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [services/status], verbs: [patch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   {{- end }}
   {{- if eq .Values.cloud.provider "openstack" }}
   - {apiGroups: [cluster.x-k8s.io], resources: [machines, machinedeployments], verbs: [list]}

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use crate::Result;
 
 /// What the cluster knows of a node, to find its instance by.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeRef {
     pub name: String,
     pub provider_id: Option<String>,

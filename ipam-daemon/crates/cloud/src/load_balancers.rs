@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use async_trait::async_trait;
@@ -40,6 +40,8 @@ pub struct Service {
     pub affinity_seconds: Option<u32>,
     /// Set when `externalTrafficPolicy` is `Local`.
     pub health_check_node_port: Option<u16>,
+    /// Under that policy, the nodes that have a ready endpoint for a UDP port.
+    pub udp_nodes: BTreeSet<String>,
     pub requested_address: Option<String>,
     pub source_ranges: Vec<String>,
     /// The Service has no IPv4 family.
@@ -47,13 +49,11 @@ pub struct Service {
 }
 
 /// A node that may take a load balancer's traffic.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Backend {
     pub node: NodeRef,
     pub labels: BTreeMap<String, String>,
     pub ready: bool,
-    /// False if the Service's traffic policy is `Local` and the node has none of its endpoints.
-    pub serves_udp: bool,
 }
 
 /// A load balancer that matches its Service.

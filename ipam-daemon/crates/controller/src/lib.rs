@@ -7,6 +7,7 @@
 mod absence;
 mod action;
 mod cache;
+mod cloud;
 mod execute;
 mod health;
 mod leader;
@@ -50,12 +51,16 @@ pub struct Settings {
     /// How long a Node must be absent, with no pod bound to it, before its machine counts as off
     #[arg(long, default_value = "2m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     absent_node_grace: Duration,
+    #[command(flatten)]
+    cloud: cloud::Args,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] ipkeeper_store::Error),
+    #[error(transparent)]
+    Cloud(#[from] ipkeeper_cloud::Error),
     #[error("cannot make a client for the API server: {0}")]
     Client(#[from] kube::Error),
     #[error("the watches of the API server have ended")]
@@ -68,11 +73,13 @@ pub struct Controller {
     watching: Arc<Watching>,
     executor: Executor,
     metrics: Metrics,
+    cloud: Option<cloud::Loops>,
 }
 
 impl Controller {
     /// Sends nothing yet.
     pub async fn new(settings: Settings, registry: &mut Registry) -> Result<Self, Error> {
+        let cloud = cloud::Loops::new(&settings.cloud, registry)?;
         let mut config = config(settings.kubeconfig.as_deref()).await?;
         let client = Client::try_from(config.clone())?;
         config.default_retry = false;
@@ -88,6 +95,7 @@ impl Controller {
             watching: Arc::new(Watching { health: Health::default(), changed: Notify::new() }),
             executor,
             metrics: Metrics::new(registry),
+            cloud,
         })
     }
 
@@ -121,6 +129,11 @@ impl Controller {
 
     /// Everything that only the leader does. It is stopped by being dropped.
     async fn lead(&self) {
-        Leader::new(self).run().await;
+        let cloud = async {
+            if let Some(loops) = &self.cloud {
+                loops.run(self.executor.client.clone(), &self.settings.lease_namespace).await;
+            }
+        };
+        tokio::join!(Leader::new(self).run(), cloud);
     }
 }

@@ -21,7 +21,7 @@ use crate::{Backend, Balanced, LoadBalancers, Outcome, Result, Service, ServiceR
 impl LoadBalancers for Tencent {
     async fn ensure(&self, service: &Service, backends: &[Backend]) -> Result<Balanced> {
         let spec = Spec::of(service)?;
-        converge(|| self.sync(&service.id, &spec, backends)).await
+        converge(|| self.sync(service, &spec, backends)).await
     }
 
     async fn delete(&self, service: &ServiceRef) -> Result<()> {
@@ -45,13 +45,8 @@ impl LoadBalancers for Tencent {
 }
 
 impl Tencent {
-    async fn sync(
-        &self,
-        service: &ServiceRef,
-        spec: &Spec,
-        backends: &[Backend],
-    ) -> Result<Balanced> {
-        let mut warnings = spec.warnings.clone();
+    async fn sync(&self, asked: &Service, spec: &Spec, backends: &[Backend]) -> Result<Balanced> {
+        let (service, mut warnings) = (&asked.id, spec.warnings.clone());
         let mut found = self.balancers_of(service).await?.into_iter();
         let balancer = match found.next() {
             Some(balancer) => balancer,
@@ -66,7 +61,7 @@ impl Tencent {
         if let Err(error) = self.add_missing_tags(&balancer, service).await {
             warnings.push(format!("{id} works, but cannot be tagged as this cluster's: {error}"));
         }
-        let chosen = self.choose(spec, backends, &mut warnings).await?;
+        let chosen = self.choose(asked, spec, backends, &mut warnings).await?;
         let editor = Editor { client: &self.client, id, spec };
         editor.sync_listeners().await?;
         editor.sync_targets(&chosen).await?;
@@ -80,6 +75,7 @@ impl Tencent {
 
     async fn choose(
         &self,
+        service: &Service,
         spec: &Spec,
         backends: &[Backend],
         warnings: &mut Vec<String>,
@@ -99,7 +95,9 @@ impl Tencent {
         let refs: Vec<_> = nodes.iter().map(|backend| backend.node.clone()).collect();
         let cvms = self.instances_by_address(&refs).await?;
         let mut chosen = Chosen::default();
-        for Backend { node, serves_udp, .. } in nodes {
+        for Backend { node, .. } in nodes {
+            let serves_udp =
+                service.health_check_node_port.is_none() || service.udp_nodes.contains(&node.name);
             let by_address =
                 || instances::by_address(&cvms, node).map(|cvm| cvm.instance_id.as_str());
             match instances::instance_id(node).or_else(by_address) {

@@ -1,0 +1,163 @@
+//! Gives each Node its instance's identity, labels and addresses.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use ipkeeper_cloud::{ErrorKind, Instance, Lookup, NodeAddress, NodeRef};
+use k8s_openapi::api::core::v1 as core;
+use serde_json::json;
+
+use super::args::Controller;
+use super::node_view::{NodeView, refs};
+use super::{Context, Result, lifecycle};
+use crate::cache::Table;
+
+const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+const AT_ONCE: usize = 8;
+const RETRY: Duration = Duration::from_secs(5);
+
+/// One look-up for the whole cluster serves both this loop and the lifecycle loop.
+pub(super) async fn run(context: &Context<'_>) {
+    let (mut nodes, period) = (context.nodes.reader(), context.args.node_monitor_period);
+    loop {
+        let done = pass(context, &nodes.current().await).await;
+        nodes.rest(if done { period } else { period.min(RETRY) }).await;
+    }
+}
+
+async fn pass(context: &Context<'_>, nodes: &Table<NodeView>) -> bool {
+    let all = refs(nodes);
+    let lookups = match context.cloud.instances.find(&all).await {
+        Ok(lookups) => lookups,
+        Err(error) => {
+            context.failed(Controller::Node, "instances", &error);
+            for node in nodes.values().filter(|node| node.has_taint(UNINITIALIZED)) {
+                context.warn(
+                    &**node,
+                    "InstanceUnknown",
+                    &format!("cannot look up the node's instance: {error}"),
+                );
+            }
+            return false;
+        }
+    };
+    let work: Vec<_> = nodes
+        .values()
+        .zip(&lookups)
+        .map(|(node, lookup)| follow(context, node, lookup, &all))
+        .collect();
+    let outcomes: Vec<bool> = stream::iter(work).buffer_unordered(AT_ONCE).collect().await;
+    !outcomes.contains(&false)
+}
+
+async fn follow(context: &Context<'_>, node: &NodeView, lookup: &Lookup, all: &[NodeRef]) -> bool {
+    let mut outcomes = Vec::new();
+    match lookup {
+        Lookup::Found(instance) if context.args.runs(Controller::Node) => {
+            outcomes.push((Controller::Node, describe(context, node, instance).await));
+        }
+        Lookup::Unknown(why) => {
+            context.warn(node, "InstanceUnknown", &format!("the node's instance is unknown: {why}"))
+        }
+        _ => {}
+    }
+    if context.args.runs(Controller::Lifecycle) {
+        outcomes.push((Controller::Lifecycle, lifecycle::follow(context, node, lookup, all).await));
+    }
+    for (controller, outcome) in &outcomes {
+        if let Err(error) = outcome {
+            context.failed(*controller, &node.id.name, error);
+        }
+    }
+    outcomes.iter().all(|(_, outcome)| outcome.is_ok())
+}
+
+async fn describe(context: &Context<'_>, node: &NodeView, instance: &Instance) -> Result<()> {
+    let new = node.has_taint(UNINITIALIZED);
+    // A kubelet without --cloud-provider=external writes its own addresses, and would undo ours.
+    if !new && node.id.provider_id.is_none() {
+        return Ok(());
+    }
+    let addresses = addresses(node, instance)
+        .inspect_err(|error| context.warn(node, "NodeAddressUnknown", &error.message))?;
+    if addresses != node.addresses {
+        context.set_addresses(node, &addresses).await?;
+    }
+    let labels = missing_labels(node, instance);
+    if node.id.provider_id.is_none() || !labels.is_empty() {
+        let provider_id = node.id.provider_id.as_ref().unwrap_or(&instance.provider_id);
+        context
+            .patch_node(
+                node,
+                json!({"metadata": {"labels": labels}, "spec": {"providerID": provider_id}}),
+            )
+            .await?;
+    }
+    if new {
+        context.set_taint(node, UNINITIALIZED, false).await?;
+        context.tell(node, "Initialized", &format!("{} is {}", node.id.name, instance.provider_id));
+    }
+    Ok(())
+}
+
+/// The instance's addresses with the kubelet's choice first, then the names that the Node has.
+fn addresses(
+    node: &NodeView,
+    instance: &Instance,
+) -> ipkeeper_cloud::Result<Vec<core::NodeAddress>> {
+    let mut own: Vec<_> = (instance.addresses.iter())
+        .map(|address| match *address {
+            NodeAddress::Internal(ip) => ("InternalIP", ip),
+            NodeAddress::External(ip) => ("ExternalIP", ip),
+        })
+        .collect();
+    if let Some(foreign) =
+        node.provided.iter().find(|provided| own.iter().all(|(_, ip)| ip != *provided))
+    {
+        let message = format!(
+            "{} does not have the address {foreign}; correct the kubelet's --node-ip",
+            instance.provider_id
+        );
+        return Err(ipkeeper_cloud::Error::new(ErrorKind::Invalid, message));
+    }
+    if own.is_empty() {
+        return Err(ipkeeper_cloud::Error::new(
+            ErrorKind::NotFound,
+            format!("{} has no address", instance.provider_id),
+        ));
+    }
+    // Routes lead to the first address, so one that is in use keeps its place.
+    own.sort_by_key(|(_, ip)| {
+        node.id.addresses.iter().position(|known| known == ip).unwrap_or(usize::MAX)
+    });
+    let own = own
+        .into_iter()
+        .map(|(kind, ip)| core::NodeAddress { type_: kind.to_owned(), address: ip.to_string() });
+    Ok(own
+        .chain(node.addresses.iter().filter(|entry| !entry.type_.ends_with("IP")).cloned())
+        .collect())
+}
+
+/// A label that is there stays, whoever set it: volumes may be bound to its value.
+fn missing_labels<'a>(node: &NodeView, instance: &'a Instance) -> BTreeMap<&'static str, &'a str> {
+    let labels = [
+        ("node.kubernetes.io/instance-type", &instance.instance_type),
+        ("beta.kubernetes.io/instance-type", &instance.instance_type),
+        ("topology.kubernetes.io/zone", &instance.zone),
+        ("topology.kubernetes.io/region", &instance.region),
+    ];
+    let missing = labels
+        .into_iter()
+        .filter(|(key, value)| !node.labels.contains_key(*key) && is_label_value(value));
+    missing.map(|(key, value)| (key, value.as_str())).collect()
+}
+
+/// One bad value, such as a flavor with a blank, would make the API server refuse the whole write.
+fn is_label_value(value: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    value.len() <= 63
+        && value.starts_with(edge)
+        && value.ends_with(edge)
+        && value.chars().all(|c| edge(c) || "-_.".contains(c))
+}

@@ -1,0 +1,221 @@
+//! One cloud route for each pod CIDR, and a `NetworkUnavailable` condition that tells the truth.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use ipkeeper_cloud::{ErrorKind, ListedRoute, Route};
+use ipnetwork::IpNetwork;
+
+use super::args::Controller;
+use super::node_view::{Condition, NodeView, refs};
+use super::route_record::RouteRecord;
+use super::{Context, Result};
+use crate::cache::Table;
+
+const AT_ONCE: usize = 8;
+const RETRY: Duration = Duration::from_secs(5);
+
+/// What one node needs.
+struct Need<'a> {
+    node: &'a NodeView,
+    routes: Vec<Route>,
+    /// Why its other pod CIDRs get none.
+    unrouted: Vec<String>,
+}
+
+/// The cloud's routes, and which of them are ours.
+struct Found {
+    listed: BTreeMap<Route, ListedRoute>,
+    ours: BTreeSet<Route>,
+}
+
+pub(super) async fn run(context: &Context<'_>, namespace: &str) {
+    let (mut nodes, period) = (context.nodes.reader(), context.args.route_reconciliation_period);
+    let mut reported = BTreeSet::new();
+    loop {
+        let current = nodes.current().await;
+        let outcome = pass(context, namespace, &current, &mut reported).await;
+        if let Err(error) = &outcome {
+            context.failed(Controller::Route, "routes", error);
+            // We know nothing new of the others, whose routes most likely still work.
+            for node in current
+                .values()
+                .filter(|node| node.network_unavailable.as_ref().is_none_or(|old| old.holds))
+            {
+                report(context, node, Err(format!("cannot check the node's route: {error}"))).await;
+            }
+        }
+        nodes.rest(if outcome.is_ok_and(|done| done) { period } else { period.min(RETRY) }).await;
+    }
+}
+
+async fn pass(
+    context: &Context<'_>,
+    namespace: &str,
+    nodes: &Table<NodeView>,
+    reported: &mut BTreeSet<Route>,
+) -> Result<bool> {
+    let mut record = RouteRecord::read(&context.client, namespace).await?;
+    let listed = context.cloud.routes.list(&refs(nodes)).await?;
+    let marked = listed.iter().filter(|listed| listed.marked).map(|listed| listed.route);
+    let ours = marked.chain(record.routes.iter().copied()).collect();
+    let found =
+        Found { ours, listed: listed.into_iter().map(|listed| (listed.route, listed)).collect() };
+    let needs: Vec<_> = nodes.values().map(|node| need(context, node)).collect();
+    let wanted: BTreeSet<Route> = needs.iter().flat_map(|need| need.routes.clone()).collect();
+
+    // A crash must not leave a route that nothing shows to be ours.
+    let new = wanted
+        .iter()
+        .filter(|route| !found.listed.contains_key(route) && found.rival(**route).is_none());
+    record.write(record.routes.iter().chain(new).copied().collect()).await?;
+
+    let (mut routes, mut done) = (record.routes.clone(), true);
+    for route in found.ours.iter().filter(|route| is_stale(**route, &needs, &wanted)) {
+        match context.cloud.routes.delete(*route).await {
+            Ok(()) => {
+                tracing::info!(%route, "deleted a route that no node needs");
+                routes.remove(route);
+            }
+            Err(error) => {
+                context.failed(Controller::Route, &route.to_string(), &error);
+                done = false;
+            }
+        }
+    }
+    let work: Vec<_> = needs.iter().map(|need| serve(context, need, &found)).collect();
+    let served: Vec<Vec<Route>> = stream::iter(work).buffer_unordered(AT_ONCE).collect().await;
+    done &= served.iter().map(Vec::len).sum::<usize>() == wanted.len();
+    routes.extend(served.into_iter().flatten());
+    record.write(routes).await?;
+    report_foreign(context, &found, &wanted, reported);
+    Ok(done)
+}
+
+impl Found {
+    /// Someone else's route to the same destination.
+    fn rival(&self, route: Route) -> Option<&Route> {
+        let rival = |other: &&Route| other.destination == route.destination && **other != route;
+        self.listed.keys().filter(rival).find(|other| !self.ours.contains(other))
+    }
+}
+
+fn in_cluster(context: &Context<'_>, cidr: IpNetwork) -> bool {
+    let ranges = &context.args.cluster_cidr;
+    ranges.is_empty()
+        || ranges.iter().any(|range| range.contains(cidr.ip()) && range.prefix() <= cidr.prefix())
+}
+
+fn need<'a>(context: &Context<'_>, node: &'a NodeView) -> Need<'a> {
+    let mut need = Need { node, routes: Vec::new(), unrouted: Vec::new() };
+    if node.pod_cidrs.is_empty() {
+        need.unrouted.push(
+            "the node has no pod CIDR; start kube-controller-manager with --allocate-node-cidrs"
+                .to_owned(),
+        );
+    }
+    for &destination in &node.pod_cidrs {
+        match node.id.next_hop(destination.ip()) {
+            _ if !in_cluster(context, destination) => {
+                need.unrouted.push(format!("{destination} is outside --cluster-cidr"))
+            }
+            _ if !context.cloud.routes.carries(destination) => {
+                need.unrouted.push(format!(
+                    "this cloud cannot route {destination}, so it works only within the node"
+                ));
+            }
+            None => need
+                .unrouted
+                .push(format!("the node has no address of the family of {destination} yet")),
+            Some(next_hop) => need.routes.push(Route { destination, next_hop }),
+        }
+    }
+    need
+}
+
+/// A route stays while its destination is that of a node for which we can name no better one.
+fn is_stale(route: Route, needs: &[Need<'_>], wanted: &BTreeSet<Route>) -> bool {
+    let undecided = |need: &Need<'_>| {
+        need.node.pod_cidrs.contains(&route.destination)
+            && need.routes.iter().all(|own| own.destination != route.destination)
+    };
+    !wanted.contains(&route) && !needs.iter().any(undecided)
+}
+
+/// Returns the node's routes that are in place.
+async fn serve(context: &Context<'_>, need: &Need<'_>, found: &Found) -> Vec<Route> {
+    let (mut served, mut faults, mut unknown) = (Vec::new(), Vec::new(), false);
+    for &route in &need.routes {
+        match ensure(context, route, need.node, found).await {
+            Ok(()) => served.push(route),
+            Err(error) => {
+                context.failed(Controller::Route, &route.to_string(), &error);
+                unknown |= error.is_transient() && found.listed.contains_key(&route);
+                faults.push(format!("cannot route {route}: {error}"));
+            }
+        }
+    }
+    if faults.is_empty() && !served.is_empty() {
+        need.unrouted.iter().for_each(|why| context.warn(need.node, "PodCIDRNotRouted", why));
+        let routes: Vec<_> = served.iter().map(ToString::to_string).collect();
+        report(context, need.node, Ok(format!("the cloud routes {}", routes.join(", ")))).await;
+    } else if !unknown {
+        report(context, need.node, Err([faults, need.unrouted.clone()].concat().join("; "))).await;
+    }
+    served
+}
+
+async fn ensure(
+    context: &Context<'_>,
+    route: Route,
+    node: &NodeView,
+    found: &Found,
+) -> ipkeeper_cloud::Result<()> {
+    if let Some(rival) = found.rival(route) {
+        let message = format!(
+            "the route {rival} is in the way, and this cluster did not make it; delete it if it is stale"
+        );
+        return Err(ipkeeper_cloud::Error::new(ErrorKind::NotOurs, message));
+    }
+    if found.ours.contains(&route) && found.listed.get(&route).is_some_and(|listed| listed.complete)
+    {
+        return Ok(());
+    }
+    context.cloud.routes.ensure(route, &node.id).await?;
+    tracing::info!(%route, node = node.id.name, "the route is in place");
+    Ok(())
+}
+
+async fn report(context: &Context<'_>, node: &NodeView, routed: Result<String, String>) {
+    let condition = match routed {
+        Ok(message) => Condition { holds: false, reason: "RouteCreated".to_owned(), message },
+        Err(message) => {
+            context.warn(node, "FailedToCreateRoute", &message);
+            Condition { holds: true, reason: "NoRouteCreated".to_owned(), message }
+        }
+    };
+    if node.network_unavailable.as_ref() != Some(&condition)
+        && let Err(error) = context.set_condition(node, "NetworkUnavailable", &condition).await
+    {
+        context.failed(Controller::Route, &node.id.name, &error);
+    }
+}
+
+fn report_foreign(
+    context: &Context<'_>,
+    found: &Found,
+    wanted: &BTreeSet<Route>,
+    reported: &mut BTreeSet<Route>,
+) {
+    let is_foreign = |route: &Route| {
+        in_cluster(context, route.destination)
+            && !found.ours.contains(route)
+            && !wanted.contains(route)
+    };
+    let foreign: BTreeSet<_> = found.listed.keys().copied().filter(is_foreign).collect();
+    for route in foreign.difference(reported) {
+        tracing::warn!(%route, "leaving a route that matches no node and that this cluster did not make");
+    }
+    *reported = foreign;
+}
