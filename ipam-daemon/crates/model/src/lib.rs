@@ -36,3 +36,6 @@ pub use set::AddressSet;
 pub use site::{Access, Lan, Refusal, Site, Taboo};
 pub use subnet::{SUBNET_LABEL_PREFIX, Subnet};
 pub use workload::{Kind, Pod, Reference, Want, Workload};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,49 @@
+//! Tests through the crate's public face, and what they share.
+
+mod asks;
+mod claims;
+mod lists;
+mod pools;
+mod protocol;
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use crate::*;
+
+fn ip(text: &str) -> IpAddr {
+    text.parse().unwrap()
+}
+
+fn set(text: &str) -> AddressSet {
+    AddressSet::parse(text).unwrap()
+}
+
+fn pool(list: &str, gateway: &str, exclude: &str) -> Pool {
+    Pool::parse(PoolRef::Requested, [list, gateway, exclude, ""]).unwrap()
+}
+
+fn offer(list: &str) -> Offer {
+    pool(list, "", "").offers(&Site::default()).remove(0)
+}
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+fn owner(kind: &str, name: &str) -> Owner {
+    Owner { namespace: "ns".into(), kind: kind.into(), name: name.into(), ..Owner::default() }
+}
+
+fn taker(owner: &Owner, pod: &str, node: &str) -> Taker {
+    let holder = Holder {
+        node: node.into(),
+        boot_id: "boot".into(),
+        pod_uid: pod.into(),
+        pod_name: pod.into(),
+        since: at(0),
+        routed: false,
+    };
+    Taker { owner: owner.clone(), pool: PoolRef::Requested, release: Release::Workload, holder }
+}
