@@ -1,20 +1,17 @@
-//! The calls of `ipkeeperctl`: what the node has, and an operator's changes to it.
+//! What the node has, for `ipkeeperctl`.
 
 use std::collections::HashMap;
 
-use ipkeeper_model::{Claim, Explain, Owner, PoolRef, Site, parse_address};
+use ipkeeper_model::{Claim, Explain, PoolRef, Site};
 use ipkeeper_proto::v1;
 use ipkeeper_store::resources::{ClaimOwner, StaticIp};
-use ipkeeper_store::{Error, Filter, Freshness, Released, release};
-use jiff::{SignedDuration, Timestamp};
+use ipkeeper_store::{Filter, Freshness};
+
 use kube::ResourceExt;
 
 use super::daemon::Daemon;
-use super::failure::{Failure, code};
+use super::failure::Failure;
 use super::grant::{Grant, Granted, PodId};
-
-/// How long an imported reservation waits for its container, whatever its release policy.
-const IMPORT_GRACE: SignedDuration = SignedDuration::from_hours(24);
 
 fn wire_owner(ClaimOwner { namespace, kind, name, slot, network, .. }: ClaimOwner) -> v1::Owner {
     v1::Owner { namespace, kind, name, slot, network }
@@ -139,92 +136,13 @@ impl Daemon {
         }
         Ok(v1::ListPoolsResponse { pools })
     }
-
-    pub async fn release(&self, address: &str, force: bool) -> Result<String, Failure> {
-        let address = parse_address(address)?;
-        let held =
-            |cause: String, fix: &str| Failure::new("AddressHeld", code::TRY_AGAIN, cause, fix);
-        if let Some(grant) = self.journal.matching(|grant| grant.has(address)).pop() {
-            if !force {
-                let cause = format!("{address} is held by pod {} on this node", grant.pod);
-                return Err(held(cause, "stop the pod first, or give --force to unwire it"));
-            }
-            let _pod = self.pod_locks.lock(&grant.pod.uid).await;
-            self.unwire_by_force(&grant).await?;
-            if grant.claims().next().is_none() {
-                return Ok(format!("{address} was taken from pod {}", grant.pod));
-            }
-        }
-        let elsewhere = self
-            .store()
-            .claim(address)
-            .await?
-            .is_some_and(|claim| !claim.is_idle() && !claim.is_held_on(&self.node));
-        match release(self.store(), address, force && !elsewhere).await? {
-            refused @ Released::Refused(..) if elsewhere => Err(held(
-                refused.to_string(),
-                "if that machine is off, run this with --force and a kubeconfig",
-            )),
-            refused @ Released::Refused(..) => {
-                Err(held(refused.to_string(), "stop the pod first, or give --force"))
-            }
-            done => Ok(done.to_string()),
-        }
-    }
-
-    async fn unwire_by_force(&self, grant: &Grant) -> Result<(), Failure> {
-        let Some((grant, _)) = self.journal.get(&grant.pod.uid, &grant.ifname) else {
-            return Ok(());
-        };
-        if let Some(id) = grant.attachment_id() {
-            if grant.endpoint().is_none() && self.is_live(&grant).await {
-                let cause =
-                    format!("another plugin wired pod {}, so ipkeeper cannot unwire it", grant.pod);
-                return Err(Failure::new("AddressHeld", code::TRY_AGAIN, cause, "stop the pod"));
-            }
-            let _attachment =
-                self.attachment_locks.try_lock(&id.to_string()).ok_or(Error::Conflict)?;
-            self.detach(&id).await?;
-        }
-        Ok(self.journal.end(&grant).await?)
-    }
-
-    /// Returns whether the reservation is new.
-    pub async fn reserve(&self, allocation: v1::Allocation) -> Result<bool, Failure> {
-        if self.view().is_some() {
-            return Err(Failure::invalid(
-                "a node cannot make reservations for a cluster",
-                "import with a kubeconfig",
-            ));
-        }
-        let address = parse_address(&allocation.address)?;
-        let v1::Owner { namespace, kind, name, slot, network } =
-            allocation.owner.unwrap_or_default();
-        let pool =
-            PoolRef::parse(&allocation.pool).filter(|_| !kind.is_empty() && !name.is_empty());
-        let pool = pool.ok_or_else(|| {
-            Failure::invalid(
-                format!("the reservation of {address} lacks its owner or pool"),
-                "export it again",
-            )
-        })?;
-        let owner = Owner { namespace, kind, name, slot, network, ..Owner::default() };
-        let mut claim =
-            Claim::reserved(address, owner, pool, allocation.release.parse()?, Timestamp::now());
-        claim.keep_until = claim.reserved_at.checked_add(IMPORT_GRACE).ok();
-        match self.store().claim(address).await? {
-            None => Ok(self.store().create(&claim).await.map(|_| true)?),
-            Some(existing) if existing.owner.is(&claim.owner) => Ok(false),
-            Some(existing) => Err(ipkeeper_model::Obstacle::of(&existing, &claim.owner).into()),
-        }
-    }
 }
 
 fn wire_pool(object: &StaticIp, site: &Site) -> v1::Pool {
     let (spec, parsed) = (object.spec.clone(), object.pool());
     let conditions = object.status.iter().flat_map(|status| &status.conditions);
     let mut problems: Vec<_> = conditions
-        .filter(|condition| condition.status == "True")
+        .filter(|condition| condition.kind == "Invalid" && condition.status == "True")
         .map(|condition| condition.message.clone())
         .collect();
     if let Some(error) =

@@ -16,6 +16,7 @@ mod journal;
 mod locks;
 mod metrics;
 mod network;
+mod operator;
 mod pod_cidr;
 mod prepare;
 mod reconcile;

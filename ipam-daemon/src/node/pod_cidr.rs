@@ -52,6 +52,10 @@ impl Daemon {
             self.journal.read(|grants| grants.flat_map(|grant| grant.ips()).collect());
         used.add_all(&self.host.topology().addresses.iter().copied().collect());
         if let Some(view) = self.view() {
+            // A fixed address may have been claimed before this node got its pod CIDR.
+            used.add_all(
+                &view.routed.read(|routed| routed.values().map(|(address, _)| *address).collect()),
+            );
             // Pods that an earlier plugin wired are not in the journal.
             used.add_all(&view.pods.read(|pods| {
                 pods.values()

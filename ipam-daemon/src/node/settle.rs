@@ -61,9 +61,10 @@ impl Daemon {
     async fn settle(&self, uid: &str) -> Result<bool, Failure> {
         let own = |grant: &Grant| grant.pod.uid == uid;
         let claims = self.held_claims().await.remove(uid).unwrap_or_default();
+        let mut settled = true;
         for grant in self.journal.matching(|grant| own(grant) && !self.is_upheld(grant, &claims)) {
             if let Some(address) = self.lost_address(&grant).await? {
-                self.surrender(&grant, address).await?;
+                settled &= self.surrender(&grant, address).await?;
             }
         }
         let pod = self.confirmed_pod(uid, &claims).await?;
@@ -72,7 +73,7 @@ impl Daemon {
             self.journal.end(&grant).await?;
         }
         let grants = self.journal.matching(own);
-        let mut settled = true;
+
         for claim in claims.iter().filter(|claim| is_unwanted(claim, &grants, pod)) {
             settled &= self.give_up(claim).await?;
         }
@@ -103,16 +104,14 @@ impl Daemon {
     }
 
     /// Somebody has fenced this node though it runs. The address may be elsewhere by now.
-    async fn surrender(&self, grant: &Grant, address: IpAddr) -> Result<(), Failure> {
-        if let Some(id) = grant.attachment_id() {
-            // An ADD or DEL that holds the lock may be waiting for this pod's.
-            let Some(_attachment) = self.attachment_locks.try_lock(&id.to_string()) else {
-                return Err(Error::Conflict.into());
+    async fn surrender(&self, grant: &Grant, address: IpAddr) -> Result<bool, Failure> {
+        let withdrawn = self.withdraw(grant).await?;
+        if let Some(attachment) = grant.attachment.as_ref().filter(|attachment| !attachment.deleted)
+        {
+            let outcome = match attachment.veth {
+                Some(_) => "was unwired",
+                None => "must be stopped, since another plugin wired it",
             };
-            self.detach(&id).await?;
-            let ours = grant.endpoint().is_some();
-            let outcome =
-                if ours { "was unwired" } else { "must be stopped, since another plugin wired it" };
             let message = format!(
                 "the claim on {address} no longer names this pod, which {outcome}; delete the pod"
             );
@@ -123,7 +122,23 @@ impl Daemon {
                 view.events.post(&pod, Severity::Warning, "AddressLost", &message);
             }
         }
-        Ok(self.journal.end(grant).await?)
+        Ok(withdrawn)
+    }
+
+    /// Unwires and ends a grant, under its pod's lock. Returns false if another plugin's interface
+    /// still has the addresses: the grant then stays, so that none of them is given up.
+    pub async fn withdraw(&self, grant: &Grant) -> Result<bool, Failure> {
+        if let Some(id) = grant.attachment_id() {
+            // An ADD that holds this lock may be waiting for the pod's.
+            let _attachment =
+                self.attachment_locks.try_lock(&id.to_string()).ok_or(Error::Conflict)?;
+            self.detach(&id).await?;
+            if self.journal.attached_as(&id).is_some() {
+                return Ok(false);
+            }
+        }
+        self.journal.end(grant).await?;
+        Ok(true)
     }
 
     /// The cache may not have a new pod yet, so only the API server can say that one is gone.
@@ -144,7 +159,7 @@ impl Daemon {
     }
 
     /// Returns whether the claim was given up.
-    async fn give_up(&self, claim: &Stored) -> Result<bool, Error> {
+    pub async fn give_up(&self, claim: &Stored) -> Result<bool, Error> {
         let (evidence, now) =
             (Evidence { wired: self.may_be_wired(claim).await, unwanted: true }, Timestamp::now());
         let Some(next) = claim.given_up(&self.node, evidence, now) else { return Ok(false) };

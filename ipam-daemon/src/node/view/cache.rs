@@ -11,10 +11,16 @@ use kube::runtime::watcher::{self, Config, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
 
 use crate::node::failure::Failure;
 use crate::node::locks::lock;
 
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// Longer than a connection takes to fail.
+const RESUMED_AFTER: Duration = Duration::from_secs(8);
+/// A fault that lasts this long is more than a restart of the API server.
+const LASTING: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// A kind that an older API server lacks is looked for this often, in case of an upgrade.
 const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(600);
@@ -22,8 +28,8 @@ const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(600);
 pub struct Cache<V> {
     /// `None` until the first list.
     items: watch::Sender<Option<BTreeMap<String, V>>>,
-    /// Why the copy may be stale.
-    fault: Mutex<Option<Failure>>,
+    /// Why the copy may be stale, and since when.
+    fault: Mutex<Option<(Failure, Instant)>>,
     optional: bool,
 }
 
@@ -41,8 +47,16 @@ impl<V: Clone + PartialEq> Cache<V> {
         self.items.borrow().is_some()
     }
 
-    pub fn fault(&self) -> Option<Failure> {
-        lock(&self.fault).clone()
+    fn fault(&self) -> Option<Failure> {
+        lock(&self.fault).clone().map(|(fault, _)| fault)
+    }
+
+    /// Whether there has been a first list, and the fault that prevents it or has lasted since.
+    pub fn state(&self) -> (bool, Option<Failure>) {
+        let synced = self.is_synced();
+        let fault =
+            lock(&self.fault).clone().filter(|(_, since)| !synced || since.elapsed() > LASTING);
+        (synced, fault.map(|(fault, _)| fault))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&BTreeMap<String, V>) -> T) -> T {
@@ -73,8 +87,24 @@ impl<V: Clone + PartialEq> Cache<V> {
     {
         let mut events = watcher::watcher(api, config).boxed();
         let mut listed = BTreeMap::new();
-        let mut pause = Duration::ZERO;
-        while let Some(event) = events.next().await {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            if self.fault().is_none() {
+                pause = FIRST_PAUSE;
+            }
+            // A watch that resumes does not say so, and only fails again if it cannot.
+            let resumed = async {
+                let doubted = self.fault().is_some() && self.is_synced();
+                if doubted { sleep(RESUMED_AFTER).await } else { std::future::pending().await }
+            };
+            let event = tokio::select! {
+                event = events.next() => event,
+                () = resumed => {
+                    *lock(&self.fault) = None;
+                    continue;
+                }
+            };
+            let Some(event) = event else { return };
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => listed.extend(slim(object)),
@@ -84,14 +114,9 @@ impl<V: Clone + PartialEq> Cache<V> {
                 }
                 Ok(Event::Delete(object)) => self.change(slim(object).map(|(key, _)| (key, None))),
                 Err(error) => {
-                    let calm = lock(&self.fault).is_none() && self.is_synced();
-                    pause = if calm {
-                        Duration::from_millis(250)
-                    } else {
-                        (pause * 2).clamp(Duration::from_millis(250), LONGEST_PAUSE)
-                    };
-                    let least = self.failed(&K::plural(&()), error).unwrap_or(pause);
-                    tokio::time::sleep(least.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+                    let longest = self.failed(&K::plural(&()), error).unwrap_or(pause);
+                    sleep(longest.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+                    pause = LONGEST_PAUSE.min(pause * 2);
                 }
             }
         }
@@ -129,9 +154,11 @@ impl<V: Clone + PartialEq> Cache<V> {
         };
         let mut fault = Failure::from(error);
         fault.cause = format!("cannot follow {kind}: {}", fault.cause);
-        if lock(&self.fault).replace(fault.clone()).as_ref() != Some(&fault) {
+        let mut known = lock(&self.fault);
+        if known.as_ref().is_none_or(|(known, _)| *known != fault) {
             tracing::warn!("{fault}");
         }
+        *known = Some((fault, known.as_ref().map_or_else(Instant::now, |(_, since)| *since)));
         None
     }
 }

@@ -117,11 +117,11 @@ impl View {
 
     fn states(&self) -> [(bool, Option<Failure>); 5] {
         [
-            (self.pods.is_synced(), self.pods.fault()),
-            (self.held.is_synced(), self.held.fault()),
-            (self.nodes.is_synced(), self.nodes.fault()),
-            (self.subnets.is_synced(), self.subnets.fault()),
-            (self.service_cidrs.is_synced(), self.service_cidrs.fault()),
+            self.pods.state(),
+            self.held.state(),
+            self.nodes.state(),
+            self.subnets.state(),
+            self.service_cidrs.state(),
         ]
     }
 
@@ -147,7 +147,9 @@ impl View {
     }
 
     pub fn problems(&self, args: &Args) -> Vec<Failure> {
-        let mut problems = Vec::new();
+        let mut problems = Vec::from_iter(
+            self.states().into_iter().find_map(|(synced, fault)| fault.filter(|_| synced)),
+        );
         if self.service_cidrs.is_synced()
             && self.service_cidrs.values().is_empty()
             && args.service_cidr.is_empty()
