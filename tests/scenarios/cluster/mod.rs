@@ -1,1 +1,4 @@
 //! ipkeeper installed on real kubelets.
+
+mod install;
+mod spine;

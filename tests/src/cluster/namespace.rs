@@ -180,12 +180,13 @@ impl Drop for Namespace {
     fn drop(&mut self) {
         // Nothing here may panic: the API server may be down.
         if thread::panicking() {
-            eprintln!(
-                "{}",
-                self.cluster
-                    .try_kubectl(&format!("-n {} get pods,events -o wide", self.name))
-                    .stdout
-            );
+            let columns = "custom-columns=OBJECT:involvedObject.name,REASON:reason,MESSAGE:message";
+            for listing in ["pods -o wide", &format!("events -o {columns}")] {
+                eprintln!(
+                    "{}",
+                    self.cluster.try_kubectl(&format!("-n {} get {listing}", self.name)).stdout
+                );
+            }
             eprintln!("the cluster's logs will be in {}", self.cluster.logs().display());
         }
         self.cluster.objects("Namespace").request("DELETE", &self.name, &Value::Null).ok();

@@ -26,6 +26,7 @@ impl Workload {
         let mut pod = json!({
             "metadata": {"labels": labels},
             "spec": {
+                "dnsPolicy": "Default",
                 "terminationGracePeriodSeconds": 5,
                 "containers": [{"name": "main", "image": "lab.test/busybox:1", "ports": [{"containerPort": PORT}]}],
             },

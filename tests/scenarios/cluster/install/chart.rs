@@ -1,0 +1,121 @@
+//! Installing, upgrading and removing with Helm.
+
+use ipkeeper_tests::{
+    Cluster, Install, Machine, Output, Traffic, Workload, command, eventually, repository,
+};
+
+use super::CONTROL_PLANE;
+
+const TENCENT: &str =
+    "--set cloud.provider=tencentcloud,cloud.envSecret=keys,clusterCIDR=10.244.0.0/16";
+const OPENSTACK: &str =
+    "--set cloud.provider=openstack,cloud.configSecret=keys,clusterCIDR=10.244.0.0/16";
+
+fn render(flags: &str) -> Output {
+    let helm = [
+        "template",
+        "ipkeeper",
+        "manifests/chart",
+        "--namespace=kube-system",
+        "--kube-version=1.30.0",
+    ];
+    Output::of(command("helm").current_dir(repository()).args(helm).args(flags.split_whitespace()))
+}
+
+/// Every link, route, rule, proxy entry, table and file on a node that could be ours.
+fn footprint(node: &Machine) -> String {
+    node.run(
+        "ip -br link | cut -d' ' -f1; ip route show table all | sort; ip rule; ip -6 rule; ip neighbour show proxy
+         nft list ruleset 2>/dev/null | grep -i ipkeeper || :
+         find /etc/cni /opt/cni -type f | sort; find /run /var/lib -maxdepth 1 -name '*ipkeeper*'",
+    )
+}
+
+#[test]
+fn the_chart_installs_upgrades_under_traffic_and_leaves_nothing_behind() {
+    let cluster = Cluster::options("chart").install(Install::Nothing).start();
+    let nodes = ["node1", "node2"].map(|name| cluster.machine(name));
+    for node in &nodes {
+        eventually("the link-local address", || {
+            node.run("ip -6 address show tentative").is_empty()
+        });
+    }
+    let before = nodes.each_ref().map(footprint);
+    cluster.install_chart("");
+    cluster.await_installed();
+
+    let namespace = cluster.namespace("chart");
+    let deploy = |name: &str, address: &str, node: &str| {
+        namespace.apply(Workload::deployment(name).annotate("ip_pool", address).on_node(node));
+        namespace.ready_pod(name)
+    };
+    namespace.apply(Workload::deployment("plain").on_node("node2"));
+    let (fixed, plain) = (deploy("fixed", "10.200.1.1/16", "node1"), namespace.ready_pod("plain"));
+
+    let traffic = [
+        Traffic::start(&cluster.machine("outside"), &cluster.inside(&fixed), &fixed.ips[0]),
+        Traffic::start(&cluster.inside(&fixed), &cluster.inside(&plain), &plain.ips[0]),
+    ];
+    for node in &nodes {
+        node.run("ctr -n k8s.io images tag $(ctr -n k8s.io images ls -q | grep ^localhost/ipkeeper:) lab.test/ipkeeper:next");
+    }
+    cluster.install_chart("--set image.ref=lab.test/ipkeeper:next");
+    cluster.await_installed();
+    assert_eq!(deploy("later", "10.200.1.2/16", "node2").ips, ["10.200.1.2"]);
+    traffic.into_iter().for_each(Traffic::assert_lossless);
+    assert_eq!(namespace.ready_pod("fixed").uid, fixed.uid);
+
+    cluster.install_chart("--reuse-values --set uninstall=true");
+    cluster.kubectl("-n kube-system rollout status daemonset/ipkeeper-node --timeout=120s");
+    cluster.admin("helm uninstall ipkeeper -n kube-system", "").expect_success("helm uninstall");
+    assert_eq!(nodes.each_ref().map(footprint), before);
+    assert_eq!(cluster.objects("IPClaim").list().len(), 2, "reservations outlive the release");
+}
+
+#[test]
+fn the_api_server_accepts_the_chart_for_each_cloud() {
+    let everything = "--set cloud.provider=openstack,cloud.configHostPath=/etc/kubernetes/cloud-config \
+        --set cloud.controllers={floating-ip},cloud.openstack.managementKubeconfigSecret=management \
+        --set apiServer.host=10.200.0.2,node.bridge=br0,node.mtu=1400,node.routes=false,node.masquerade=false,image.pullSecrets={registry} \
+        --set controller.hostAliases[0].ip=192.0.2.5,controller.hostAliases[0].hostnames={keystone}";
+    for (flags, waits_for_cloud) in [(TENCENT, true), (OPENSTACK, true), (everything, false)] {
+        let manifest = render(flags).expect_success(flags);
+        assert_eq!(manifest.contains("--wait-for-cloud"), waits_for_cloud, "{flags}");
+        CONTROL_PLANE.admin("kubectl apply --dry-run=server -f -", &manifest).expect_success(flags);
+    }
+}
+
+#[test]
+fn nodes_leave_to_the_cloud_only_what_its_loops_do() {
+    for (loops, leaves_routes, waits) in [
+        ("route", true, false),
+        ("service,fixed-address", false, true),
+        ("-route", false, true),
+        ("*,-fixed-address", true, false),
+    ] {
+        let manifest =
+            render(&format!("{TENCENT} --set cloud.controllers={{{loops}}}")).expect_success(loops);
+        let flags = ["--node-routes=false", "--wait-for-cloud"].map(|flag| manifest.contains(flag));
+        assert_eq!(flags, [leaves_routes, waits], "{loops}");
+    }
+}
+
+#[test]
+fn the_controller_can_be_installed_alone() {
+    let manifest =
+        render(&format!("{OPENSTACK} --set node.enabled=false")).expect_success("helm template");
+    assert!(manifest.contains("kind: Deployment") && !manifest.contains("ipkeeper-node"));
+}
+
+#[test]
+fn bad_values_are_refused_by_name() {
+    for (flags, named) in [
+        ("--set cloud.provider=aws", "provider"),
+        ("--set clusterCidr=10.244.0.0/16", "clusterCidr"),
+        ("--set clusterCIDR=10.244.0.0", "clusterCIDR"),
+        ("--set cloud.provider=openstack,clusterCIDR=10.244.0.0/16", "cloud.configSecret"),
+    ] {
+        let output = render(flags);
+        assert!(!output.success() && output.stderr.contains(named), "{flags}: {}", output.stderr);
+    }
+}
