@@ -1,0 +1,56 @@
+//! Measures the binaries in `IPKEEPER_BINARIES`. Run it through `hack/bench`.
+
+mod audit;
+mod calls;
+mod chart;
+mod contention;
+mod handover;
+mod report;
+mod rig;
+mod scale;
+mod seed;
+mod timing;
+mod usage;
+
+use std::{env, fs};
+
+use ipkeeper_tests::{binaries, repository};
+use report::{Row, Table};
+use rig::Rig;
+
+fn main() {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    let wants = |part| has(part) || !(has("calls") || has("scale"));
+    let mut tables = Vec::new();
+    if wants("calls") {
+        tables.extend(on_one_node(has("--write")));
+    }
+    if wants("scale") {
+        tables.extend(scale::measure());
+    }
+    for table in &tables {
+        println!("{table}");
+        if has("--write") {
+            table.write_into(&repository().join("docs/performance.md"));
+        }
+    }
+}
+
+fn on_one_node(write_chart: bool) -> [Table; 2] {
+    let rig = Rig::start("bench", contention::NODES);
+    let _controller = rig.controller();
+    let (comparisons, mut costs) = calls::measure(&rig);
+    costs.push(handover::measure(&rig));
+    costs.push(contention::measure(&rig));
+    for (what, file, limit) in
+        [("Plugin binary", "ipkeeper", 3.0), ("Image archive", "ipkeeper.oci.tar", 40.0)]
+    {
+        let size = fs::metadata(binaries().join(file)).unwrap().len();
+        costs.push(Row::at_most(what, size as f64 / 1e6, limit, " MB"));
+    }
+    if write_chart {
+        fs::write(repository().join("docs/performance.svg"), chart::draw(&comparisons)).unwrap();
+    }
+    [Table::of_comparisons("calls", &comparisons), Table::of_rows("costs", &costs)]
+}

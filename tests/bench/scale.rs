@@ -1,0 +1,185 @@
+//! The cost of one allocation, of a daemon and of the controller, at 1,000 and at 10,000 claims.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use ipkeeper_tests::{Process, eventually};
+
+use crate::audit::{CONTROLLER, DAEMON};
+use crate::report::{Row, Table, figure, verdict};
+use crate::rig::Rig;
+use crate::timing::{percentile, time};
+use crate::{seed, usage};
+
+const STEPS: [std::ops::Range<usize>; 2] = [0..1000, 1000..10_000];
+const POOLS: usize = 1000;
+const POOL_SIZE: usize = 20;
+const ALLOCATIONS: usize = 50;
+const REST: Duration = Duration::from_secs(10);
+const NODE: &str = "node1";
+/// It has no daemon, and holds the seeded claims.
+const OTHER_NODE: &str = "node2";
+const MEASURES: [&str; 3] = ["ADD with no notice, p50, ms", "API requests", "API traffic, kB"];
+
+pub fn measure() -> [Table; 2] {
+    let (mut rows, mut standing) = one_pool();
+    let (more_rows, more_standing) = many_pools();
+    rows.extend(more_rows);
+    standing.extend(more_standing);
+    let header = &[
+        "Claims lie in",
+        "For each pod",
+        "1,000 claims",
+        "10,000 claims",
+        "Growth",
+        "Target, at most",
+    ];
+    [Table { name: "scale", header, rows }, Table::of_rows("standing", &standing)]
+}
+
+fn growth(layout: &str, costs: &[[f64; 3]]) -> Vec<Vec<String>> {
+    let row = |(index, what): (usize, &str)| {
+        let (small, large) = (costs[0][index], costs[1][index]);
+        let ratio = large / small;
+        vec![
+            layout.to_owned(),
+            what.to_owned(),
+            figure(small),
+            figure(large),
+            format!("{ratio:.2}x"),
+            verdict(ratio, 1.2, "x"),
+        ]
+    };
+    MEASURES.into_iter().enumerate().map(row).collect()
+}
+
+/// The [`MEASURES`] over whole pod lives, one after another.
+fn allocate(rig: &Rig, pool: impl Fn(usize) -> String) -> [f64; 3] {
+    let node = rig.cluster.machine(NODE);
+    let (mark, traffic) = (rig.audit.mark(), usage::kilobytes(&node));
+    let life = |index| {
+        let container = node.container();
+        let (pod, cni) = rig.bind(&container, Rig::pod(NODE, Some(&pool(index))));
+        let latency = time(&node, &cni, "ADD");
+        cni.del();
+        rig.delete(&pod);
+        container.destroy();
+        rig.await_held(NODE, 0);
+        // The kernel is still deleting the link and the namespace.
+        sleep(Duration::from_millis(40));
+        latency
+    };
+    let latencies: Vec<_> = (0..ALLOCATIONS).map(life).collect();
+    let count = ALLOCATIONS as f64;
+    [
+        percentile(&latencies, 50),
+        mark.requests(DAEMON) / count,
+        (usage::kilobytes(&node) - traffic) / count,
+    ]
+}
+
+/// Every claim is held by a pod on the other node, and every hundredth address is left free.
+fn one_pool() -> (Vec<Vec<String>>, Vec<Row>) {
+    let rig = Rig::start("bench-one-pool", 2);
+    let (controller, daemon) =
+        (rig.controller(), rig.cluster.node_daemon(NODE, &["--probe-timeout=0s"]));
+    let (node, place) = (rig.cluster.machine(NODE), |index| index + index / 99);
+    let (mut half_full, mut nearly_full, mut standing) = (Vec::new(), Vec::new(), Vec::new());
+    for step in STEPS {
+        let claims = step.end;
+        rig.pool("big", &seed::range(0..2 * claims), "pod");
+        let (mark, memory, traffic) =
+            (rig.audit.mark(), usage::megabytes(&daemon, "VmRSS"), usage::kilobytes(&node));
+        let start = Instant::now();
+        seed::in_parallel(step, |index| {
+            let pod = rig.create(Rig::pod(OTHER_NODE, Some("big")));
+            seed::claim(&rig, "big", seed::address(place(index)), Some(&pod));
+        });
+        rig.await_counted("big", claims);
+        let (grown, heard) =
+            (usage::megabytes(&daemon, "VmRSS") - memory, usage::kilobytes(&node) - traffic);
+        let (writes, seconds) = (
+            mark.writes(CONTROLLER, |resource| resource == "staticips"),
+            start.elapsed().as_secs(),
+        );
+        // The last step's figures are the ones reported.
+        standing = vec![
+            Row::untargeted(
+                "Node daemon's memory and traffic while 9,000 pods start elsewhere",
+                format!("{grown:+.2} MB, {heard:.1} kB"),
+            ),
+            Row::untargeted(
+                "Pool status writes for those 9,000 claims",
+                format!("{writes} in {seconds} s"),
+            ),
+        ];
+        half_full.push(allocate(&rig, |_| "big".to_owned()));
+        rig.pool("big", &seed::range(0..place(claims)), "pod");
+        rig.await_counted("big", claims);
+        nearly_full.push(allocate(&rig, |_| "big".to_owned()));
+    }
+    rig.await_counted("big", STEPS[1].end);
+    standing.extend(at_rest(&rig, &daemon));
+    standing.extend(restart(&rig, &controller, "one pool and 10,000 pods"));
+    (
+        [growth("one pool, half full", &half_full), growth("one pool, 99% full", &nearly_full)]
+            .concat(),
+        standing,
+    )
+}
+
+/// Every claim is an idle reservation.
+fn many_pools() -> (Vec<Vec<String>>, Vec<Row>) {
+    let rig = Rig::start("bench-many-pools", 1);
+    let (controller, _daemon) =
+        (rig.controller(), rig.cluster.node_daemon(NODE, &["--probe-timeout=0s"]));
+    let name = |pool: usize| format!("pool-{pool}");
+    seed::in_parallel(0..POOLS, |pool| {
+        rig.pool(&name(pool), &seed::range(pool * POOL_SIZE..(pool + 1) * POOL_SIZE), "pod")
+    });
+    let costs = STEPS.map(|step| {
+        let each = step.end / POOLS;
+        seed::in_parallel(step, |index| {
+            let pool = index % POOLS;
+            seed::claim(&rig, &name(pool), seed::address(pool * POOL_SIZE + index / POOLS), None);
+        });
+        (0..POOLS).for_each(|pool| rig.await_counted(&name(pool), each));
+        allocate(&rig, name)
+    });
+    (growth("1,000 pools", &costs), restart(&rig, &controller, "1,000 pools").into())
+}
+
+fn at_rest(rig: &Rig, daemon: &Process) -> [Row; 2] {
+    let (mark, before) = (rig.audit.mark(), usage::processor_time(daemon));
+    sleep(REST);
+    let share = usage::processor_time(daemon).saturating_sub(before).div_duration_f64(REST);
+    [
+        Row::at_most("Idle node daemon's share of a core", share * 100.0, 0.1, "%"),
+        Row::at_most(
+            "Controller's writes in 10 s at rest, but for its Lease",
+            mark.writes(CONTROLLER, |resource| resource != "leases"),
+            0.0,
+            "",
+        ),
+    ]
+}
+
+/// Replaces the controller, leaving it a new pool to count.
+fn restart(rig: &Rig, controller: &Process, layout: &str) -> [Row; 2] {
+    let peak = usage::megabytes(controller, "VmHWM");
+    controller.terminate();
+    rig.pool("late", "10.200.1.1", "pod");
+    let leases = rig.cluster.api().objects("Lease", Some("kube-system"));
+    let renewed = || leases.get("ipkeeper-controller").unwrap()["spec"]["renewTime"].take();
+    let before = renewed();
+    let successor = rig.controller();
+    eventually("the Lease to be taken", || renewed() != before);
+    let start = Instant::now();
+    rig.await_counted("late", 0);
+    let (seconds, peak) =
+        (start.elapsed().as_secs_f64(), peak.max(usage::megabytes(&successor, "VmHWM")));
+    [
+        Row::at_most(&format!("Controller's peak memory, {layout}"), peak, 100.0, " MB"),
+        Row::at_most(&format!("From taking the Lease to working, {layout}"), seconds, 10.0, " s"),
+    ]
+}
