@@ -111,6 +111,7 @@ fn nic_matches(instance: &Instance, name: &str, values: &[&str]) -> Option<bool>
     let addresses = instance.addresses();
     match (name, values) {
         ("vpc-id", _) => Some(values.contains(&instance.vpc)),
+        ("attachment.instance-id", _) => Some(values.contains(&instance.id.as_str())),
         ("address-ip", [lone]) => Some(addresses.iter().any(|address| address.starts_with(lone))),
         ("address-ip", _) => Some(addresses.iter().any(|address| values.contains(address))),
         _ => None,

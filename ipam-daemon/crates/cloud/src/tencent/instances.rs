@@ -3,12 +3,15 @@ use std::net::IpAddr;
 
 use async_trait::async_trait;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::Tencent;
-use super::api::action::{DESCRIBE_INSTANCES, DESCRIBE_INSTANCES_STATUS};
+use super::api::action::{
+    Action, DESCRIBE_INSTANCES, DESCRIBE_INSTANCES_STATUS, DESCRIBE_NETWORK_INTERFACES,
+};
 use super::api::filter;
-use crate::{Instance, Instances, Lookup, NodeAddress, NodeRef, Power, Result};
+use crate::{ErrorKind, Instance, Instances, Lookup, NodeAddress, NodeRef, Power, Result};
 
 const SCHEME: &str = "tencentcloud://";
 const IDS_PER_CALL: usize = 100;
@@ -58,19 +61,20 @@ fn ipv4(node: &NodeRef) -> Option<IpAddr> {
     node.addresses.iter().copied().find(IpAddr::is_ipv4)
 }
 
+/// The original needed no right to read NICs, so its keys may lack it.
+fn unless_denied<T: Default>(read: Result<T>) -> Result<T> {
+    match read {
+        Err(error) if error.code.contains("UnauthorizedOperation") => Ok(T::default()),
+        other => other,
+    }
+}
+
 #[async_trait]
 impl Instances for Tencent {
     async fn find(&self, nodes: &[NodeRef]) -> Result<Vec<Lookup>> {
         let ids: Vec<_> =
             nodes.iter().filter_map(instance_id).collect::<BTreeSet<_>>().into_iter().collect();
-        let mut named: Vec<Cvm> = Vec::new();
-        for batch in ids.chunks(IDS_PER_CALL) {
-            named.extend(
-                self.client
-                    .list(DESCRIBE_INSTANCES, json!({"InstanceIds": batch}), "InstanceSet")
-                    .await?,
-            );
-        }
+        let named = self.instances_by_id(DESCRIBE_INSTANCES, "InstanceSet", &ids).await?;
         let unnamed = self.instances_by_address(nodes).await?;
         let gone = self.confirm_gone(&ids, &named).await?;
         let pod_addresses = self.pod_addresses(named.iter().chain(&unnamed)).await?;
@@ -99,10 +103,20 @@ impl Tencent {
     pub(super) async fn instances_by_address(&self, nodes: &[NodeRef]) -> Result<Vec<Cvm>> {
         let addresses: Vec<_> =
             nodes.iter().filter(|node| node.provider_id.is_none()).filter_map(ipv4).collect();
+        self.instances_where("private-ip-address", &addresses).await
+    }
+
+    async fn instances_where(
+        &self,
+        name: &str,
+        values: &[impl ToString + Sync],
+    ) -> Result<Vec<Cvm>> {
         let mut cvms = Vec::new();
-        for batch in addresses.chunks(VALUES_PER_FILTER) {
-            let filters =
-                [filter("vpc-id", [&self.cluster.vpc_id]), filter("private-ip-address", batch)];
+        for batch in values.chunks(VALUES_PER_FILTER) {
+            let mut filters = vec![filter(name, batch.iter().map(ToString::to_string))];
+            // Addresses repeat between VPCs. An instance in another VPC still exists.
+            filters
+                .extend((name != "instance-id").then(|| filter("vpc-id", [&self.cluster.vpc_id])));
             cvms.extend(
                 self.client
                     .list(DESCRIBE_INSTANCES, json!({"Filters": filters}), "InstanceSet")
@@ -112,8 +126,29 @@ impl Tencent {
         Ok(cvms)
     }
 
-    /// Asks a second action about the missing IDs, together with an instance that exists. An ID is
-    /// gone only if that reply lacks it and shows the witness, which an empty reply cannot do.
+    async fn instances_by_id(
+        &self,
+        action: Action,
+        member: &str,
+        ids: &[&str],
+    ) -> Result<Vec<Cvm>> {
+        let mut cvms = Vec::new();
+        for batch in ids.chunks(IDS_PER_CALL) {
+            cvms.extend(
+                match self.client.list(action, json!({"InstanceIds": batch}), member).await {
+                    // No manual promises that an unknown ID is merely left out.
+                    Err(error) if error.kind == ErrorKind::NotFound => {
+                        self.instances_where("instance-id", batch).await?
+                    }
+                    listed => listed?,
+                },
+            );
+        }
+        Ok(cvms)
+    }
+
+    /// An ID is gone only if a second action leaves it out too while it shows an instance that
+    /// exists, which an empty reply cannot do, and if the VPC service has no NIC attached to it.
     async fn confirm_gone<'a>(&self, ids: &[&'a str], listed: &[Cvm]) -> Result<HashSet<&'a str>> {
         let has = |cvms: &[Cvm], id: &str| cvms.iter().any(|cvm| cvm.instance_id == id);
         let missing: Vec<_> = ids.iter().copied().filter(|id| !has(listed, id)).collect();
@@ -121,16 +156,25 @@ impl Tencent {
         let Some(witness) = listed.first().map(|cvm| cvm.instance_id.as_str()) else {
             return Ok(gone);
         };
-        for batch in missing.chunks(IDS_PER_CALL - 1) {
-            // The witness is last, so that a reply that was cut short loses it first.
-            let request = json!({"InstanceIds": ([batch, &[witness]].concat())});
-            let seen: Vec<Cvm> =
-                self.client.list(DESCRIBE_INSTANCES_STATUS, request, "InstanceStatusSet").await?;
-            if has(&seen, witness) && !has(&seen, "") {
-                gone.extend(batch.iter().filter(|id| !has(&seen, id)));
+        for id in missing {
+            let seen = self
+                .instances_by_id(DESCRIBE_INSTANCES_STATUS, "InstanceStatusSet", &[id, witness])
+                .await?;
+            if seen.len() == 1
+                && has(&seen, witness)
+                && !unless_denied(self.has_interface(id).await)?
+            {
+                gone.insert(id);
             }
         }
         Ok(gone)
+    }
+
+    async fn has_interface(&self, id: &str) -> Result<bool> {
+        let request = json!({"Filters": [filter("attachment.instance-id", [id])]});
+        let found: Vec<IgnoredAny> =
+            self.client.list(DESCRIBE_NETWORK_INTERFACES, request, "NetworkInterfaceSet").await?;
+        Ok(!found.is_empty())
     }
 
     /// An instance lists the addresses that we put on it for pods among its own.
@@ -138,7 +182,7 @@ impl Tencent {
         if cvms.all(|cvm| cvm.private_ip_addresses.len() <= 1) {
             return Ok(HashSet::new());
         }
-        self.secondary_addresses().await
+        unless_denied(self.secondary_addresses().await)
     }
 
     fn has_zone(&self, zone: &str) -> bool {

@@ -87,6 +87,8 @@ struct Ignored {
     use_service_account_credentials: Option<bool>,
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
     allow_untagged_cloud: Option<bool>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
+    leader_elect: Option<bool>,
     #[arg(short = 'v', long = "v", hide = true)]
     verbosity: Option<u8>,
 }
