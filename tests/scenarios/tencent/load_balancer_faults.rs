@@ -1,0 +1,97 @@
+//! No fault buys a second CLB or leaves one behind.
+
+use ipkeeper_tests::tencent::Fault;
+use ipkeeper_tests::*;
+
+use super::site::{Site, remove};
+
+const ONLY_SERVICES: &str = "--controllers=service";
+
+#[test]
+fn a_crash_after_any_write_leaves_one_clb() {
+    let site = Site::new();
+    site.add_node(1);
+    site.service("web", &[], json!({}));
+    // Neither look-up finds the new CLB: its tag is not searchable yet, and the cloud renames it.
+    site.cloud.edit(|world| {
+        world.tags_searchable = false;
+        world.add_balancer(&format!("lab_{}_web", site.namespace.name), None);
+    });
+    let crash_after = |action: &str| {
+        site.cloud.inject(action, 1, Fault::Hang);
+        let _controller = site.controller(ONLY_SERVICES);
+        eventually(action, || site.cloud.pending_faults().is_empty());
+    };
+    ["CreateLoadBalancer", "CreateListener", "BatchRegisterTargets"]
+        .into_iter()
+        .for_each(crash_after);
+    let controller = site.controller(ONLY_SERVICES);
+    let ingress = site.await_ingress("web");
+    let balancers = site.cloud.world().balancers;
+    assert_eq!((balancers.len(), &ingress["ip"]), (2, &json!(balancers[1].vip)));
+    assert_eq!((balancers[1].listeners.len(), balancers[1].listeners[0].targets.len()), (1, 1));
+
+    controller.kill();
+    site.cloud.edit(|world| world.tags_searchable = true);
+    site.namespace.objects("Service").delete("web");
+    crash_after("DeleteLoadBalancer");
+    let _controller = site.controller(ONLY_SERVICES);
+    eventually("the Service to go", || site.namespace.objects("Service").get("web").is_none());
+    assert_eq!(site.cloud.world().balancers, balancers[..1]);
+}
+
+#[test]
+fn failed_tasks_lost_replies_and_quotas_are_reported_and_outlasted() {
+    let site = Site::new();
+    for n in 1..=21 {
+        site.add_node(n);
+    }
+    site.cloud.edit(|world| world.balancer_quota = 0);
+    let _controller = site.controller(ONLY_SERVICES);
+    site.service("web", &[], json!({}));
+    site.await_warning("web", "a quota is used up");
+
+    for (action, fault) in [
+        ("CreateLoadBalancer", Fault::FailTask),
+        ("CreateListener", Fault::Refuse("RequestLimitExceeded")),
+        ("CreateListener", Fault::LoseReply),
+        ("DescribeTaskStatus", Fault::Refuse("InternalError")),
+        ("BatchRegisterTargets", Fault::ForgetTask),
+    ] {
+        site.cloud.inject(action, 1, fault);
+    }
+    site.cloud.edit(|world| world.balancer_quota = 100);
+    site.await_warning("web", "the task failed: simulated failure");
+    site.await_ingress("web");
+    let first = site.await_balancer("the CLB", |_| true);
+    assert_eq!((first.listeners.len(), first.listeners[0].targets.len()), (1, 21));
+    assert_eq!(site.cloud.pending_faults(), [""; 0]);
+
+    // With 20 backends or more, only a forced deletion succeeds.
+    site.service("web", &[], json!({"type": "NodePort"}));
+    let finalizers =
+        || site.namespace.objects("Service").get("web").unwrap()["metadata"]["finalizers"].take();
+    eventually("the finalizer to go", || finalizers().is_null());
+    assert_eq!(site.cloud.world().balancers, []);
+
+    // The cloud still remembers the first order, whose CLB is gone.
+    site.service("web", &[], json!({"loadBalancerIP": "10.200.9.9"}));
+    assert_eq!(site.await_ingress("web")["ip"], "10.200.9.9");
+    assert_ne!(site.await_balancer("the second CLB", |_| true).id, first.id);
+}
+
+#[test]
+fn a_clb_whose_service_vanished_is_deleted_and_another_class_is_ignored() {
+    let site = Site::new();
+    site.add_node(1);
+    let controller = site.controller(ONLY_SERVICES);
+    site.service("other", &[], json!({"loadBalancerClass": "example.com/other"}));
+    site.service("web", &[], json!({}));
+    site.await_ingress("web");
+    controller.kill();
+    assert_eq!(site.cloud.count("CreateLoadBalancer"), 1);
+
+    remove(&site.namespace.objects("Service"), "web");
+    let _controller = site.controller(ONLY_SERVICES);
+    eventually("the CLB to go", || site.cloud.world().balancers.is_empty());
+}
