@@ -25,8 +25,8 @@ COMMON: Sections = {
     "DEFAULT": {"host": "lab", "transport_url": "fake:/", "use_stderr": True, "state_path": STATE},
     "oslo_concurrency": {"lock_path": STATE},
     "oslo_messaging_notifications": {"driver": "noop"},
-    # With no token cache, a revoked token or a deleted trust is refused at once.
-    "keystone_authtoken": {"www_authenticate_uri": url("keystone"), "token_cache_time": -1, **ADMIN},
+    # A revoked token or a deleted trust is refused within two seconds.
+    "keystone_authtoken": {"www_authenticate_uri": url("keystone"), "token_cache_time": 2, **ADMIN},
 }
 
 

@@ -1,6 +1,7 @@
 # mypy: disable-error-code="import-not-found, import-untyped"
 """serve.py SERVICE: serves Keystone, Neutron or Placement, one request at a time as SQLite needs."""
 
+import gc
 import importlib
 import sys
 from typing import Any
@@ -17,6 +18,7 @@ def load(service: str) -> Any:
 def serve(application: Any, *services: str) -> None:
     import waitress
 
+    gc.freeze()
     waitress.serve(application, listen=[f"{HOST}:{PORTS[service]}" for service in services], threads=1)
 
 
@@ -50,5 +52,6 @@ def placement() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # or collecting takes much of the time
     # The services parse the command line themselves, so the argument must go.
     {"keystone": keystone, "neutron": neutron, "placement": placement}[sys.argv.pop(1)]()

@@ -1,11 +1,11 @@
 # mypy: disable-error-code="import-not-found, import-untyped"
-# ruff: noqa: E402
 """All of Nova in one process, because the fake message transport does not cross processes."""
 
 import nova.monkey_patch
 
 nova.monkey_patch.patch()
 
+import gc
 import sys
 import uuid
 from typing import Any
@@ -54,6 +54,7 @@ def create_cells() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # or collecting takes much of the time
     objects.register_all()
     config.parse_args(["nova"], default_config_files=[f"{STATE}/nova.conf"])
     log.setup(cfg.CONF, "nova")

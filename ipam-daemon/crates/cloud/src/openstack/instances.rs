@@ -11,6 +11,7 @@ use crate::{Instance, Instances, Lookup, NodeAddress, NodeRef, Result};
 
 /// All that is needed to describe any number of nodes. Nova's own list of addresses lags.
 struct Inventory {
+    project: String,
     region: String,
     networking: Networking,
     ports: Vec<Port>,
@@ -28,7 +29,10 @@ impl Instances for OpenStack {
             lookups.push(self.look_up(node, &servers, &inventory).await?);
         }
         // To credentials for another project or region, every server looks deleted.
-        if !lookups.iter().any(|lookup| matches!(lookup, Lookup::Found(_))) {
+        let (mut home, here) = (self.home.lock().await, (inventory.project, inventory.region));
+        if lookups.iter().any(|lookup| matches!(lookup, Lookup::Found(_))) {
+            *home = Some(here);
+        } else if *home != Some(here) {
             for lookup in lookups.iter_mut().filter(|lookup| **lookup == Lookup::Gone) {
                 let why = "Nova knows none of the cluster's servers; check the project and region";
                 *lookup = Lookup::Unknown(why.into());
@@ -45,6 +49,7 @@ impl OpenStack {
         let unnamed =
             networking.public_networks.is_empty() && networking.internal_networks.is_empty();
         Ok(Inventory {
+            project: login.token.project.id.clone(),
             region: login.token.region(&login.config).unwrap_or_default(),
             networking,
             ports: self.session.owned(&[]).await?,

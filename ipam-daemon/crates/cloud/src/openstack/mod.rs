@@ -38,6 +38,8 @@ pub struct OpenStackArgs {
 struct OpenStack {
     session: Session,
     marks: Marks,
+    /// The project and region in which a node's server was last found.
+    home: Mutex<Option<(String, String)>>,
     /// Lists are replaced whole, so our own edits take turns rather than conflict.
     router_edits: Mutex<()>,
     port_edits: Mutex<()>,
@@ -52,6 +54,7 @@ pub(crate) fn connect(
     let cloud = Arc::new(OpenStack {
         session: Session::open(Source::new(file, args.os_cloud.as_deref()), metrics)?,
         marks: Marks::new(cluster_name)?,
+        home: Mutex::default(),
         router_edits: Mutex::default(),
         port_edits: Mutex::default(),
     });

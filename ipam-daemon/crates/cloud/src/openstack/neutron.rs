@@ -18,6 +18,8 @@ const EDIT_ATTEMPTS: usize = 8;
 pub trait Object: DeserializeOwned + Send + Sync {
     const ONE: &'static str;
     const MANY: &'static str;
+    /// What is read of it, beyond its ID and revision. Neutron's work grows with the fields.
+    const FIELDS: &'static str;
     const LIST: &'static str;
     const READ: &'static str;
     const CREATE: &'static str;
@@ -30,10 +32,11 @@ pub trait Object: DeserializeOwned + Send + Sync {
 }
 
 macro_rules! object {
-    ($type:ty, $key:literal, $noun:literal) => {
+    ($type:ty, $key:literal, $noun:literal, $fields:literal) => {
         impl Object for $type {
             const ONE: &'static str = $key;
             const MANY: &'static str = concat!($key, "s");
+            const FIELDS: &'static str = $fields;
             const LIST: &'static str = concat!("list ", $noun, "s");
             const READ: &'static str = concat!("read a ", $noun);
             const CREATE: &'static str = concat!("create a ", $noun);
@@ -52,11 +55,17 @@ macro_rules! object {
     };
 }
 
-object!(Network, "network", "network");
-object!(Subnet, "subnet", "subnet");
-object!(Port, "port", "port");
-object!(Router, "router", "router");
-object!(FloatingIp, "floatingip", "floating IP");
+object!(Network, "network", "network", "name");
+object!(Subnet, "subnet", "subnet", "network_id cidr gateway_ip");
+object!(
+    Port,
+    "port",
+    "port",
+    "network_id mac_address fixed_ips device_id device_owner description created_at \
+     allowed_address_pairs port_security_enabled"
+);
+object!(Router, "router", "router", "name routes tags external_gateway_info");
+object!(FloatingIp, "floatingip", "floating IP", "floating_ip_address port_id description tags");
 
 /// Some plugins write null for what is empty.
 fn or_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -169,7 +178,10 @@ pub fn request(action: &'static str, method: Method, path: &[&str]) -> Request {
 impl Session {
     /// Whatever the token can see, which for an administrator is every project's.
     pub async fn visible<T: Object>(&self, filters: &[(&str, &str)]) -> Result<Vec<T>> {
-        self.list(request(T::LIST, Method::GET, &[T::MANY]).query(filters), T::MANY).await
+        let fields = ["id", "revision_number"].into_iter().chain(T::FIELDS.split(' '));
+        let query: Vec<_> =
+            fields.map(|name| ("fields", name)).chain(filters.iter().copied()).collect();
+        self.list(request(T::LIST, Method::GET, &[T::MANY]).query(&query), T::MANY).await
     }
 
     /// Only this project's. A mark on another project's object is another cluster's.

@@ -73,8 +73,11 @@ impl Config {
         };
         let config = settings.map_err(|fault| vec![fault]).and_then(|read| check(read, files));
         config.map_err(|faults| {
-            let message = format!("cannot use {origin}:\n  - {}", faults.join("\n  - "));
-            Error::new(ErrorKind::Config, message)
+            let numbered =
+                (1..).zip(&faults).map(|(number, fault)| format!(" ({number}) {fault}."));
+            let list =
+                if let [fault] = &faults[..] { format!(" {fault}") } else { numbered.collect() };
+            Error::new(ErrorKind::Config, format!("cannot use {origin}:{list}"))
         })
     }
 }
