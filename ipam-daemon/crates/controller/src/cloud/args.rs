@@ -77,6 +77,9 @@ pub struct Args {
     allocate_node_cidrs: Option<bool>,
 
     #[command(flatten)]
+    pub(super) floating_ips: super::floating_ips::Args,
+
+    #[command(flatten)]
     _ignored: Ignored,
 }
 

@@ -2,6 +2,7 @@
 
 mod args;
 mod fixed_addresses;
+mod floating_ips;
 mod jobs;
 mod lifecycle;
 mod load_balancers;
@@ -81,7 +82,7 @@ impl Loops {
     fn provides(&self, controller: Controller) -> bool {
         match controller {
             Controller::Service => self.cloud.load_balancers.is_some(),
-            Controller::FloatingIp => false,
+            Controller::FloatingIp => self.cloud.floating_ips.is_some(),
             _ => true,
         }
     }
@@ -111,6 +112,11 @@ impl Loops {
             self.cloud.load_balancers.as_deref().filter(|_| runs(Controller::Service))
         {
             loops.push(load_balancers::run(&context, balancers).boxed());
+        }
+        if let Some(cloud) =
+            self.cloud.floating_ips.as_deref().filter(|_| runs(Controller::FloatingIp))
+        {
+            loops.push(floating_ips::run(&context, cloud).boxed());
         }
         join_all(loops).await;
     }

@@ -1,0 +1,127 @@
+//! Cluster API's objects, read as dynamic objects: they may be absent, and of any version.
+
+use ipkeeper_store::Error;
+use ipkeeper_store::cluster::within_deadline;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta};
+use kube::{Api, Client, ResourceExt};
+
+const CORE: &str = "cluster.x-k8s.io";
+const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
+
+/// A label on Cluster API's objects, and an annotation on their Nodes.
+pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+pub const CLUSTER_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
+pub const MACHINE_NAME: &str = "cluster.x-k8s.io/machine";
+const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+
+#[derive(Default)]
+pub struct Objects {
+    pub machines: Vec<DynamicObject>,
+    pub deployments: Vec<DynamicObject>,
+    pub openstack_machines: Vec<DynamicObject>,
+    pub openstack_clusters: Vec<DynamicObject>,
+}
+
+/// An object that a Machine names may be missing, as it is during `clusterctl move`.
+pub enum Link<'a> {
+    None,
+    Broken,
+    To(&'a DynamicObject),
+}
+
+impl<'a> Link<'a> {
+    fn follow(from: &DynamicObject, name: Option<&str>, among: &'a [DynamicObject]) -> Self {
+        let Some(name) = name else { return Self::None };
+        let mut beside = among.iter().filter(|object| object.namespace() == from.namespace());
+        beside.find(|object| object.name_any() == name).map_or(Self::Broken, Self::To)
+    }
+
+    pub fn object(&self) -> Option<&'a DynamicObject> {
+        if let Self::To(object) = self { Some(object) } else { None }
+    }
+}
+
+impl Objects {
+    /// Every list is current and whole, or the read fails: a gap would release addresses.
+    pub async fn read(client: &Client, namespace: Option<&str>) -> Result<Self, Error> {
+        let groups = within_deadline(client.list_api_groups()).await?.groups;
+        let list = |group: &str, kind| {
+            list(client, groups.iter().find(|served| served.name == group), kind, namespace)
+        };
+        Ok(Self {
+            machines: list(CORE, "Machine").await?,
+            deployments: list(CORE, "MachineDeployment").await?,
+            openstack_machines: list(INFRASTRUCTURE, "OpenStackMachine").await?,
+            openstack_clusters: list(INFRASTRUCTURE, "OpenStackCluster").await?,
+        })
+    }
+
+    pub fn deployment_of(&self, machine: &DynamicObject) -> Link<'_> {
+        let name = machine.labels().get(DEPLOYMENT_NAME).map(String::as_str);
+        Link::follow(machine, name, &self.deployments)
+    }
+
+    pub fn infrastructure_of(&self, machine: &DynamicObject) -> Link<'_> {
+        let name = text(machine, "/spec/infrastructureRef/name")
+            .filter(|_| text(machine, "/spec/infrastructureRef/kind") == Some("OpenStackMachine"));
+        Link::follow(machine, name, &self.openstack_machines)
+    }
+
+    /// The OpenStackMachine learns it first.
+    pub fn provider_id_of(&self, machine: &DynamicObject) -> Option<String> {
+        let infrastructure = self.infrastructure_of(machine).object();
+        let mut objects = [machine].into_iter().chain(infrastructure);
+        objects.find_map(|object| text(object, "/spec/providerID")).map(str::to_owned)
+    }
+
+    pub fn external_network_of(&self, machine: &DynamicObject) -> Option<String> {
+        let cluster = self.openstack_clusters.iter().find(|cluster| {
+            let name = cluster_name(cluster).map_or_else(|| cluster.name_any(), str::to_owned);
+            cluster.namespace() == machine.namespace() && cluster_name(machine) == Some(&name)
+        })?;
+        ["/status/externalNetwork/id", "/spec/externalNetwork/id", "/spec/externalNetworkId"]
+            .into_iter()
+            .chain(["/spec/externalNetworkID"])
+            .find_map(|pointer| text(cluster, pointer))
+            .map(str::to_owned)
+    }
+}
+
+pub fn cluster_name(object: &DynamicObject) -> Option<&str> {
+    text(object, "/spec/clusterName").or(object.labels().get(CLUSTER_NAME).map(String::as_str))
+}
+
+fn text<'a>(object: &'a DynamicObject, pointer: &str) -> Option<&'a str> {
+    object.data.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+}
+
+/// Providers share a group, so its preferred version need not have this kind.
+async fn list(
+    client: &Client,
+    group: Option<&APIGroup>,
+    kind: &str,
+    namespace: Option<&str>,
+) -> Result<Vec<DynamicObject>, Error> {
+    let Some(group) = group else { return Ok(Vec::new()) };
+    for version in &group.versions {
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk(&group.name, &version.version, kind));
+        let api: Api<DynamicObject> = match namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        };
+        let listed = within_deadline(async {
+            match api.list(&ListParams::default()).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+                listed => listed.map(Some),
+            }
+        });
+        if let Some(listed) = listed.await? {
+            let types = Some(TypeMeta { api_version: resource.api_version, kind: resource.kind });
+            let typed = |object| DynamicObject { types: types.clone(), ..object };
+            return Ok(listed.items.into_iter().map(typed).collect());
+        }
+    }
+    Ok(Vec::new())
+}

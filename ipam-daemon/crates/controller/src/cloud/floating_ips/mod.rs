@@ -1,0 +1,206 @@
+//! Gives a floating IP to each machine that asks for one, and shows it on the Node.
+
+mod cluster_api;
+mod wishes;
+
+use std::path::PathBuf;
+
+use futures::join;
+use ipkeeper_cloud::{ErrorKind, FloatingIps, MachineState, Wish};
+use ipkeeper_store::cluster::{Events, Severity, connect, within_deadline};
+use k8s_openapi::api::core::v1::{Namespace, NodeAddress, ObjectReference};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use self::cluster_api::Objects;
+use self::wishes::{ASKED_BY, AnnotatedNode, Member, SHOWN};
+use super::args::Controller;
+use super::watched::Watched;
+use super::{Context, Result};
+
+const FAILED: &str = "FloatingIPFailed";
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "floating-ips")]
+pub struct Args {
+    /// OpenStack: where Cluster API's objects are, if not in this cluster
+    #[arg(long, value_name = "FILE", requires = "cloud_provider")]
+    management_kubeconfig: Option<PathBuf>,
+}
+
+/// The cluster that has Cluster API's objects, which may be this one.
+struct Management {
+    client: Client,
+    events: Events,
+}
+
+struct FloatingIpLoop<'a> {
+    context: &'a Context<'a>,
+    cloud: &'a dyn FloatingIps,
+    /// Dropped after a failure, so that a rotated kubeconfig is read again.
+    management: Option<Management>,
+}
+
+pub(super) async fn run(context: &Context<'_>, cloud: &dyn FloatingIps) {
+    let watched = Watched::new(context.client.clone());
+    let passes = async {
+        let mut nodes = watched.reader();
+        let mut state = FloatingIpLoop { context, cloud, management: None };
+        loop {
+            let current = nodes.current().await;
+            let current: Vec<_> = current.values().map(|node| &**node).collect();
+            if let Err(error) = state.pass(&current).await {
+                context.failed(Controller::FloatingIp, "floating IPs", &error);
+            }
+            nodes.rest(context.args.node_monitor_period).await;
+        }
+    };
+    join!(watched.follow(AnnotatedNode::of), passes);
+}
+
+impl FloatingIpLoop<'_> {
+    async fn pass(&mut self, nodes: &[&AnnotatedNode]) -> Result<()> {
+        let namespaces = Api::<Namespace>::all(self.context.client.clone());
+        let cluster_uid =
+            within_deadline(namespaces.get("kube-system")).await?.uid().unwrap_or_default();
+        let objects = self.read_cluster_api(wishes::namespace(nodes)).await.map_err(|error| {
+            ipkeeper_cloud::Error::new(
+                ErrorKind::Unavailable,
+                format!("cannot read Cluster API's objects: {error}"),
+            )
+        })?;
+        let members = wishes::members(nodes, &objects, &self.context.args.provider.cluster_name);
+        for member in &members {
+            member
+                .complaint
+                .iter()
+                .for_each(|complaint| self.warn(member, "FloatingIPAnnotation", complaint));
+        }
+        let machines: Vec<_> = members.iter().map(|member| member.machine.clone()).collect();
+        let synced = self.cloud.sync(&cluster_uid, &machines).await.inspect_err(|error| {
+            for member in members.iter().filter(|member| member.machine.wish >= Wish::Any) {
+                self.warn(
+                    member,
+                    FAILED,
+                    &format!("cannot check the machine's floating IP: {error}"),
+                );
+            }
+        })?;
+        for (address, error) in &synced.unreleased {
+            self.context.failed(Controller::FloatingIp, &address.to_string(), error);
+        }
+        for (member, state) in members.iter().zip(&synced.machines) {
+            self.report(member, state).await;
+        }
+        Ok(())
+    }
+
+    async fn read_cluster_api(
+        &mut self,
+        namespace: Option<&str>,
+    ) -> Result<Objects, ipkeeper_store::Error> {
+        let management =
+            match (self.management.take(), &self.context.args.floating_ips.management_kubeconfig) {
+                (Some(management), _) => management,
+                (None, None) => Management {
+                    client: self.context.client.clone(),
+                    events: self.context.events.clone(),
+                },
+                (None, Some(file)) => {
+                    let client = connect(Some(file)).await?;
+                    Management {
+                        events: Events::new(client.clone(), "ipkeeper-controller", None),
+                        client,
+                    }
+                }
+            };
+        let objects = Objects::read(&management.client, namespace).await?;
+        self.management = Some(management);
+        Ok(objects)
+    }
+
+    async fn report(&self, member: &Member<'_>, state: &MachineState) {
+        let name = &member.machine.id.name;
+        if let Some(error) = &state.error {
+            self.context.failed(Controller::FloatingIp, name, error);
+            self.warn(member, FAILED, &format!("cannot give the machine its floating IP: {error}"));
+        }
+        if let Some(node) = member.node
+            && let Err(error) = self.show(member, node, state).await
+        {
+            self.context.failed(Controller::FloatingIp, name, &error);
+        }
+    }
+
+    /// On the Node, or on the Machine while there is none.
+    fn warn(&self, member: &Member<'_>, reason: &str, message: &str) {
+        if let Some(node) = member.node {
+            self.context.warn(&node.view, reason, message);
+        } else if let Some((object, management)) = member.object.zip(self.management.as_ref()) {
+            let machine = ObjectReference {
+                api_version: object.types.as_ref().map(|types| types.api_version.clone()),
+                kind: Some("Machine".to_owned()),
+                namespace: object.namespace(),
+                name: Some(object.name_any()),
+                uid: object.uid(),
+                ..ObjectReference::default()
+            };
+            management.events.post(machine, Severity::Warning, reason, message);
+        }
+    }
+
+    /// The node loop may be someone else's. Our note says which ExternalIP to take back later.
+    async fn show(
+        &self,
+        member: &Member<'_>,
+        node: &AnnotatedNode,
+        state: &MachineState,
+    ) -> Result<()> {
+        let (old, attached) = (
+            node.annotation(SHOWN),
+            Vec::from_iter(state.addresses.iter().map(ToString::to_string)),
+        );
+        let still_attached = old.filter(|old| attached.iter().any(|address| address == old));
+        let new = match member.machine.wish {
+            Wish::Nothing | Wish::Unknown => still_attached,
+            Wish::Any | Wish::Address(_) => still_attached.or(attached.first().map(String::as_str)),
+        };
+        let asked_by = new.and(member.asked_by.or(node.annotation(ASKED_BY)));
+        let is_noted = (old, node.annotation(ASKED_BY)) == (new, asked_by);
+        if is_noted && replace(&node.view.addresses, old, new) == node.view.addresses {
+            return Ok(());
+        }
+        let (nodes, name) = (self.context.node_api(), &node.view.id.name);
+        let fresh = within_deadline(nodes.get(name)).await?;
+        let addresses = fresh.status.and_then(|status| status.addresses).unwrap_or_default();
+        let patch = Patch::Merge(json!({
+            "metadata": {
+                "uid": node.view.uid,
+                "resourceVersion": fresh.metadata.resource_version,
+                "annotations": {SHOWN: new, ASKED_BY: asked_by},
+            },
+            "status": {"addresses": replace(&addresses, old, new)},
+        }));
+        within_deadline(nodes.patch_status(name, &PatchParams::default(), &patch)).await?;
+        if let Some(address) = new.filter(|_| new != old) {
+            self.context.tell(
+                &node.view,
+                "FloatingIPAttached",
+                &format!("{name} has the floating IP {address}"),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Replaces one ExternalIP, and leaves the order of the rest.
+fn replace(addresses: &[NodeAddress], old: Option<&str>, new: Option<&str>) -> Vec<NodeAddress> {
+    let external =
+        |address: &str| NodeAddress { type_: "ExternalIP".to_owned(), address: address.to_owned() };
+    let (old, new) = (old.map(external), new.map(external));
+    let mut addresses = addresses.to_vec();
+    addresses.retain(|entry| old == new || Some(entry) != old.as_ref());
+    addresses.extend(new.filter(|new| !addresses.contains(new)));
+    addresses
+}

@@ -1,0 +1,257 @@
+//! Which machines the cluster has, and what their annotations ask for. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use ipkeeper_cloud::{Machine, NodeRef, Wish};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use super::cluster_api::{
+    CLUSTER_NAME, CLUSTER_NAMESPACE, Link, MACHINE_NAME, Objects, cluster_name,
+};
+use crate::cloud::node_view::NodeView;
+
+const FIP: &str = "machinedeployment.clusters.x-k8s.io/fip";
+const FIP_ADDRESS: &str = "machinedeployment.clusters.x-k8s.io/fip-address";
+/// Our notes on a Node: the address that we showed, and the kind of object that asked for it.
+pub const SHOWN: &str = "ipkeeper.generals.space/floating-ip";
+pub const ASKED_BY: &str = "ipkeeper.generals.space/floating-ip-asked-by";
+
+type Annotations = BTreeMap<String, String>;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct AnnotatedNode {
+    pub view: NodeView,
+    annotations: Annotations,
+}
+
+impl AnnotatedNode {
+    pub fn of(node: Node) -> Option<Self> {
+        let read =
+            [FIP, FIP_ADDRESS, SHOWN, ASKED_BY, MACHINE_NAME, CLUSTER_NAME, CLUSTER_NAMESPACE];
+        let mut annotations = node.annotations().clone();
+        annotations.retain(|key, _| read.contains(&key.as_str()));
+        Some(Self { view: NodeView::of(node)?, annotations })
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    fn cluster(&self) -> Option<(&str, &str)> {
+        self.annotation(CLUSTER_NAMESPACE).zip(self.annotation(CLUSTER_NAME))
+    }
+
+    fn is(&self, machine: &DynamicObject, provider_id: Option<&str>) -> bool {
+        let named = self.annotation(MACHINE_NAME) == machine.metadata.name.as_deref()
+            && self.annotation(CLUSTER_NAMESPACE) == machine.metadata.namespace.as_deref();
+        named || provider_id.is_some_and(|id| self.view.id.provider_id.as_deref() == Some(id))
+    }
+
+    /// Whether a Machine that we cannot see may be asking.
+    fn depends_on_machine(&self) -> bool {
+        self.annotation(ASKED_BY).map_or(self.annotation(MACHINE_NAME).is_some(), |by| by != "Node")
+    }
+}
+
+/// One machine, known by its Node, its Machine or both.
+pub struct Member<'a> {
+    pub node: Option<&'a AnnotatedNode>,
+    pub object: Option<&'a DynamicObject>,
+    pub machine: Machine,
+    /// The kind of the object whose annotation decided.
+    pub asked_by: Option<&'static str>,
+    pub complaint: Option<String>,
+}
+
+/// The only namespace that the Nodes' Machines are in, if they tell.
+pub fn namespace<'a>(nodes: &[&'a AnnotatedNode]) -> Option<&'a str> {
+    let mut named = nodes.iter().filter_map(|node| node.annotation(CLUSTER_NAMESPACE));
+    named.next().filter(|first| named.all(|other| other == *first))
+}
+
+/// A management cluster has many clusters' Machines. Ours are in the cluster that a Node belongs
+/// to, or, while no Node tells, in the one called `name`.
+pub fn members<'a>(
+    nodes: &[&'a AnnotatedNode],
+    objects: &'a Objects,
+    name: &str,
+) -> Vec<Member<'a>> {
+    let cluster_of =
+        |object: &'a DynamicObject| object.metadata.namespace.as_deref().zip(cluster_name(object));
+    let mut clusters: BTreeSet<_> = nodes.iter().filter_map(|node| node.cluster()).collect();
+    let (mut alone, mut members, mut unjoined) = (nodes.to_vec(), Vec::new(), Vec::new());
+    for object in &objects.machines {
+        let provider_id = objects.provider_id_of(object);
+        if let Some(index) = alone.iter().position(|node| node.is(object, provider_id.as_deref())) {
+            clusters.extend(cluster_of(object));
+            members.push(Member::new(Some(alone.remove(index)), Some(object), objects));
+        } else if provider_id.is_some() {
+            unjoined.push(object);
+        }
+    }
+    unjoined.retain(|&object| match cluster_of(object) {
+        Some((_, cluster)) if clusters.is_empty() => cluster == name,
+        cluster => cluster.is_some_and(|cluster| clusters.contains(&cluster)),
+    });
+    members.extend(alone.into_iter().map(|node| Member::new(Some(node), None, objects)));
+    members.extend(unjoined.into_iter().map(|object| Member::new(None, Some(object), objects)));
+    members
+}
+
+impl<'a> Member<'a> {
+    fn new(
+        node: Option<&'a AnnotatedNode>,
+        object: Option<&'a DynamicObject>,
+        objects: &Objects,
+    ) -> Self {
+        let named = || NodeRef {
+            name: object.map(ResourceExt::name_any).unwrap_or_default(),
+            ..NodeRef::default()
+        };
+        let mut id = node.map_or_else(named, |node| node.view.id.clone());
+        id.provider_id = id.provider_id.or_else(|| objects.provider_id_of(object?));
+        let external_network = object.and_then(|object| objects.external_network_of(object));
+        let (places, has_gap) = places(node, object, objects);
+        let find = |key| {
+            places
+                .iter()
+                .find_map(|(kind, annotations)| Some((*kind, annotations.get(key)?.trim())))
+        };
+        let (switch, address) = (find(FIP), find(FIP_ADDRESS).filter(|(_, text)| !text.is_empty()));
+        let (wish, complaint) = match switch {
+            None if has_gap => {
+                (Wish::Unknown, node.and_then(|node| node.annotation(SHOWN)).map(kept))
+            }
+            _ => interpret(switch, address),
+        };
+        let asked_by = switch.map(|(kind, _)| kind);
+        Self { node, object, machine: Machine { id, wish, external_network }, asked_by, complaint }
+    }
+}
+
+/// Where the annotations may be, nearest to the machine first, and whether a place is out of sight.
+fn places(
+    node: Option<&AnnotatedNode>,
+    object: Option<&DynamicObject>,
+    objects: &Objects,
+) -> (Vec<(&'static str, Annotations)>, bool) {
+    let mut places = Vec::from_iter(node.map(|node| ("Node", node.annotations.clone())));
+    let Some(machine) = object else {
+        return (places, node.is_some_and(AnnotatedNode::depends_on_machine));
+    };
+    let (infrastructure, deployment) =
+        (objects.infrastructure_of(machine), objects.deployment_of(machine));
+    places.extend(
+        infrastructure.object().map(|object| ("OpenStackMachine", object.annotations().clone())),
+    );
+    places.push(("Machine", machine.annotations().clone()));
+    if let Some(deployment) = deployment.object() {
+        let template = deployment.data.pointer("/spec/template/metadata/annotations");
+        let template =
+            template.and_then(|annotations| serde_json::from_value(annotations.clone()).ok());
+        places.extend(
+            [template.unwrap_or_default(), deployment.annotations().clone()]
+                .map(|map| ("MachineDeployment", map)),
+        );
+    }
+    (places, matches!(infrastructure, Link::Broken) || matches!(deployment, Link::Broken))
+}
+
+/// Each argument is an annotation's value, with the kind of object that has it.
+fn interpret(
+    switch: Option<(&str, &str)>,
+    address: Option<(&str, &str)>,
+) -> (Wish, Option<String>) {
+    match (switch, address) {
+        (Some((_, "enable")), None) => (Wish::Any, None),
+        (Some((_, "enable")), Some((kind, text))) => match text.parse::<Ipv4Addr>() {
+            Ok(address) => (Wish::Address(address.into()), None),
+            Err(_) => (
+                Wish::Unknown,
+                Some(format!("{FIP_ADDRESS} on the {kind}: {text:?} is not an IPv4 address")),
+            ),
+        },
+        (Some((_, "disable" | "")), _) | (None, None) => (Wish::Nothing, None),
+        (Some((kind, text)), _) => (
+            Wish::Nothing,
+            Some(format!(
+                "{FIP} on the {kind}: {text:?} gives no floating IP; write enable or disable"
+            )),
+        ),
+        (None, Some((kind, _))) => {
+            (Wish::Nothing, Some(format!("{FIP_ADDRESS} on the {kind} also needs {FIP}: enable")))
+        }
+    }
+}
+
+fn kept(address: &str) -> String {
+    format!(
+        "keeping {address}, since the Cluster API object that asked for it cannot be found; check \
+         --management-kubeconfig, or annotate the Node with {FIP}: disable"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn node(annotations: Value) -> AnnotatedNode {
+        let node = json!({"metadata": {"name": "n", "uid": "u", "annotations": annotations}});
+        AnnotatedNode::of(serde_json::from_value(node).unwrap()).unwrap()
+    }
+
+    fn machine(namespace: &str, name: &str, cluster: &str) -> DynamicObject {
+        let metadata =
+            json!({"namespace": namespace, "name": name, "annotations": {FIP: "enable"}});
+        let spec = json!({"clusterName": cluster, "providerID": format!("openstack:///{name}")});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn only_this_clusters_machines_count() {
+        let machines = vec![
+            machine("a", "m1", "prod"),
+            machine("a", "m2", "prod"),
+            machine("b", "m3", "prod"),
+            machine("a", "m4", "test"),
+        ];
+        let objects = Objects { machines, ..Objects::default() };
+        let names = |nodes: &[&AnnotatedNode], name| -> Vec<_> {
+            members(nodes, &objects, name)
+                .into_iter()
+                .map(|member| member.machine.id.name)
+                .collect()
+        };
+        let linked =
+            node(json!({MACHINE_NAME: "m1", CLUSTER_NAMESPACE: "a", CLUSTER_NAME: "prod"}));
+        assert_eq!(names(&[&linked], "test"), ["n", "m2"]);
+        assert_eq!(names(&[], "test"), ["m4"]);
+    }
+
+    #[test]
+    fn a_machine_that_is_out_of_sight_is_not_taken_to_want_nothing() {
+        for (annotations, wish) in [
+            (json!({}), Wish::Nothing),
+            (json!({MACHINE_NAME: "m"}), Wish::Unknown),
+            (json!({ASKED_BY: "MachineDeployment"}), Wish::Unknown),
+            (json!({MACHINE_NAME: "m", ASKED_BY: "Node"}), Wish::Nothing),
+            (json!({MACHINE_NAME: "m", FIP: "disable"}), Wish::Nothing),
+        ] {
+            let (node, objects) = (node(annotations), Objects::default());
+            assert_eq!(members(&[&node], &objects, "any")[0].machine.wish, wish, "{node:?}");
+        }
+    }
+
+    #[test]
+    fn a_value_that_does_nothing_is_pointed_out() {
+        let on_node = |text| Some(("Node", text));
+        assert!(matches!(interpret(on_node("true"), None), (Wish::Nothing, Some(_))));
+        assert!(matches!(interpret(None, on_node("203.0.113.9")), (Wish::Nothing, Some(_))));
+        assert!(matches!(interpret(on_node("enable"), on_node("::1")), (Wish::Unknown, Some(_))));
+    }
+}
