@@ -1,6 +1,7 @@
 //! The commands that talk to a cloud, and to no cluster.
 
 mod account;
+mod openstack;
 mod route_tables;
 
 use std::process::ExitCode;
@@ -16,6 +17,10 @@ pub enum Command {
     #[command(subcommand)]
     Cloud(account::Command),
 
+    /// Make credentials for a cluster on OpenStack
+    #[command(subcommand)]
+    Openstack(Box<openstack::Command>),
+
     /// Manage Tencent Cloud's cluster route tables
     RouteTable(route_tables::Args<route_tables::TableCommand>),
 
@@ -27,6 +32,7 @@ impl Command {
     pub async fn run(self, output: Format) -> Result<ExitCode> {
         match self {
             Self::Cloud(command) => command.run(output).await,
+            Self::Openstack(command) => command.run(output).await,
             Self::RouteTable(args) => args.run(output).await.map(|()| ExitCode::SUCCESS),
             Self::Route(args) => args.run(output).await.map(|()| ExitCode::SUCCESS),
         }
