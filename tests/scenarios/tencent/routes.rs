@@ -1,6 +1,6 @@
 //! Pod CIDRs in the cluster route table.
 
-use ipkeeper_tests::tencent::Fault;
+use ipkeeper_tests::tencent::{Address, Fault};
 use ipkeeper_tests::*;
 
 use super::site::{Site, address, condition};
@@ -38,6 +38,18 @@ fn the_originals_routes_are_adopted_and_only_ours_are_ever_removed() {
     site.cloud.edit(|world| {
         world.pod_routes().insert("10.244.1.0/24".into(), address(1));
         world.pod_routes().insert("10.244.99.0/24".into(), "10.200.0.99".into());
+    });
+    // The original routed to the node's name, which need not be its first address.
+    let addresses = ["10.200.0.77", "10.200.0.11"]
+        .map(|address| json!({"type": "InternalIP", "address": address}));
+    site.cluster
+        .objects("Node")
+        .patch("node1/status", &json!({"status": {"addresses": addresses}}));
+    site.cloud.edit(|world| {
+        world
+            .instance(&address(1))
+            .secondary
+            .push(Address { ip: "10.200.0.77".into(), description: String::new() });
     });
     let controller = site.spawn(OLD_FLAGS);
     for n in [1, 2] {

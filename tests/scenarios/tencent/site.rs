@@ -11,7 +11,9 @@ pub const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 pub const METRICS_PORT: u16 = 9742;
 
 static CLUSTER: LazyLock<Mutex<Cluster>> = LazyLock::new(|| {
-    let cluster = Cluster::options("tencent-api").nodes(0).install(Install::Nothing).start();
+    // No kubelet reports, so a Node must stay as ready as a test made it.
+    let options = Cluster::options("tencent-api").set("LAB_NODE_GRACE", "1h");
+    let cluster = options.nodes(0).install(Install::Nothing).start();
     cluster.install_resources_for("-f manifests/examples/tencent-cloud/values.yaml");
     Mutex::new(cluster)
 });

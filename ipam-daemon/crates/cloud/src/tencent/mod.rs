@@ -47,7 +47,10 @@ pub(crate) fn connect(
     settings.finish()?;
     let tencent = Arc::new(Tencent {
         client: Client::new(access, metrics.clone())?,
-        mark: format!("ipkeeper-{}", fingerprint(&[cluster_name, &cluster.route_table], 6)),
+        mark: format!(
+            "ipkeeper-{}",
+            fingerprint(&[cluster_name, &cluster.vpc_id, &cluster.route_table], 6)
+        ),
         cluster,
         vpc_route_tables: args.vpc_route_tables.clone(),
         interface_locks: fixed::InterfaceLocks::default(),
@@ -63,8 +66,8 @@ pub(crate) fn connect(
 }
 
 /// Hex digits that fit wherever the cloud limits a text's length or alphabet. They are stored in
-/// the cloud, so this must never change. The owner mark covers the route table as well as the
-/// cluster's name, since many clusters keep the default name but no two share a table.
+/// the cloud, so this must never change. The owner mark covers the VPC and the route table
+/// as well as the cluster's name, since many clusters keep the default name.
 fn fingerprint(parts: &[&str], bytes: usize) -> String {
     hex::encode(&digest::digest(&digest::SHA256, parts.join("\n").as_bytes()).as_ref()[..bytes])
 }

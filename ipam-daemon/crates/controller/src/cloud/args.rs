@@ -85,6 +85,7 @@ pub struct Args {
 
 /// Accepted so that tencent-cloud-controller-manager's arguments work unchanged.
 #[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = None::<&str>)]
 struct Ignored {
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
     use_service_account_credentials: Option<bool>,

@@ -62,7 +62,7 @@ async fn pass(
     let ours = marked.chain(record.routes.iter().copied()).collect();
     let found =
         Found { ours, listed: listed.into_iter().map(|listed| (listed.route, listed)).collect() };
-    let needs: Vec<_> = nodes.values().map(|node| need(context, node)).collect();
+    let needs: Vec<_> = nodes.values().map(|node| need(context, node, &found)).collect();
     let wanted: BTreeSet<Route> = needs.iter().flat_map(|need| need.routes.clone()).collect();
 
     // A crash must not leave a route that nothing shows to be ours.
@@ -107,7 +107,7 @@ fn in_cluster(context: &Context<'_>, cidr: IpNetwork) -> bool {
         || ranges.iter().any(|range| range.contains(cidr.ip()) && range.prefix() <= cidr.prefix())
 }
 
-fn need<'a>(context: &Context<'_>, node: &'a NodeView) -> Need<'a> {
+fn need<'a>(context: &Context<'_>, node: &'a NodeView, found: &Found) -> Need<'a> {
     let mut need = Need { node, routes: Vec::new(), unrouted: Vec::new() };
     if node.pod_cidrs.is_empty() {
         need.unrouted.push(
@@ -116,7 +116,14 @@ fn need<'a>(context: &Context<'_>, node: &'a NodeView) -> Need<'a> {
         );
     }
     for &destination in &node.pod_cidrs {
-        match node.id.next_hop(destination.ip()) {
+        // A route that works is kept, whichever of the node's addresses it leads to.
+        let in_use = node
+            .id
+            .addresses
+            .iter()
+            .copied()
+            .find(|&next_hop| found.listed.contains_key(&Route { destination, next_hop }));
+        match in_use.or_else(|| node.id.next_hop(destination.ip())) {
             _ if !in_cluster(context, destination) => {
                 need.unrouted.push(format!("{destination} is outside --cluster-cidr"))
             }
