@@ -62,6 +62,15 @@ impl Inventory {
         }))
     }
 
+    /// What the StaticIPs list, which no IPSubnet hands out.
+    pub fn set_aside(&self) -> AddressSet {
+        let mut listed = AddressSet::default();
+        for pool in &self.static_ips {
+            listed.add_all(&AddressSet::parse(&pool.spec.ip_pool).unwrap_or_default());
+        }
+        listed
+    }
+
     /// What holds everywhere, and with a namespace's labels and a node, what holds there.
     /// Only a node itself knows its LANs, so they are left out.
     pub fn site(&self, place: Option<(&Labels, Option<&NodeState>)>) -> Site {

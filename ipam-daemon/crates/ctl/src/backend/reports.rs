@@ -1,5 +1,8 @@
 //! What ipkeeper's own parts say through the API server: their warnings and their readiness.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, ObjectReference, Pod};
@@ -27,13 +30,28 @@ pub struct Component {
     pub ready: bool,
 }
 
-/// Newest first.
+/// Newest first, and without those about a wait that has ended.
 pub async fn warnings(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Warning>> {
-    let params = ListParams::default().fields("type=Warning");
-    let mut warnings = cluster.list(cluster.within(namespace), params, warning).await?;
+    let list = |fields| {
+        cluster.list(cluster.within(namespace), ListParams::default().fields(fields), warning)
+    };
+    // A pod's status shows its address only after the image pull, so the daemon's word is needed.
+    let (mut all, ends) = futures::try_join!(list("type=Warning"), list("reason=AddressAssigned"))?;
+    all.extend(ends);
     // Events are timed to the second, and on a tie the later write is the later word.
-    warnings.sort_by_key(|(version, warning)| std::cmp::Reverse((warning.at, *version)));
-    Ok(warnings.into_iter().map(|(_, warning)| warning).collect())
+    all.sort_by_key(|(version, warning)| Reverse((warning.at, *version)));
+    Ok(still_open(all.into_iter().map(|(_, warning)| warning)))
+}
+
+fn still_open(newest_first: impl Iterator<Item = Warning>) -> Vec<Warning> {
+    let mut assigned = HashSet::new();
+    let is_open = |it: &Warning| {
+        if it.why.reason == "AddressAssigned" {
+            assigned.insert(it.about.uid.clone());
+        }
+        !assigned.contains(&it.about.uid)
+    };
+    newest_first.filter(is_open).collect()
 }
 
 fn warning(event: Event) -> Option<(Option<u64>, Warning)> {
@@ -81,5 +99,27 @@ pub fn daemon_fault(components: &[Component], node: &str) -> Option<Reason> {
             format!("no ipkeeper daemon pod is on node {node}"),
             "install ipkeeper, or check the nodeSelector of the DaemonSet ipkeeper-node",
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_assigned_address_ends_only_that_pods_earlier_warnings() {
+        let events = [
+            ("a", "AddressLost"),
+            ("a", "AddressAssigned"),
+            ("a", "AddressHeld"),
+            ("b", "WrongNode"),
+        ];
+        let open = still_open(events.into_iter().map(|(uid, reason)| Warning {
+            about: ObjectReference { uid: Some(uid.to_owned()), ..ObjectReference::default() },
+            at: Timestamp::UNIX_EPOCH,
+            why: Reason::new(reason, "", ""),
+        }));
+        let reasons: Vec<_> = open.iter().map(|warning| warning.why.reason.as_str()).collect();
+        assert_eq!(reasons, ["AddressLost", "WrongNode"]);
     }
 }

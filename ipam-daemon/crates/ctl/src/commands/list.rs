@@ -54,7 +54,7 @@ impl Columns {
         let wide = format == Format::Wide;
         let cluster = matches!(source, Source::Cluster(_));
         let namespaces = namespace.is_none() && (wide || !matches!(source, Source::Standalone(_)));
-        let all: [(bool, &str, Cell); 12] = [
+        let all: [(bool, &str, Cell); 13] = [
             (namespaces, "NAMESPACE", |row| Some(row.namespace().to_owned())),
             (true, "ADDRESS", |row| Some(row.address.to_string())),
             (true, "STATE", |row| Some(row.state.clone())),
@@ -64,6 +64,7 @@ impl Columns {
             (true, "POOL", |row| Some(row.pool.clone())),
             (true, "AGE", |row| row.since.map(age)),
             (wide, "RELEASE", |row| row.release.clone()),
+            (wide, "NETWORK", |row| Some(row.owner.as_ref()?.network.clone())),
             (wide, "REACH", |row| row.reach.clone()),
             (wide && !cluster, "LINK", |row| row.host_link.clone()),
             (wide && !cluster, "CONTAINER", |row| {
@@ -84,8 +85,7 @@ impl Columns {
 
 /// One word, such as `statefulset/db[0]`.
 fn owner(allocation: &Allocation) -> Option<String> {
-    let owner = allocation.model_owner()?;
-    let details = [&owner.slot, &owner.network].into_iter().filter(|detail| !detail.is_empty());
-    let details: String = details.map(|detail| format!("[{detail}]")).collect();
-    Some(format!("{}/{}{details}", owner.kind.to_lowercase(), owner.name))
+    let owner = allocation.owner.as_ref()?;
+    let slot = if owner.slot.is_empty() { String::new() } else { format!("[{}]", owner.slot) };
+    Some(format!("{}/{}{slot}", owner.kind.to_lowercase(), owner.name))
 }

@@ -164,6 +164,7 @@ fn route(it: &Allocation) -> Option<String> {
     let node = it.node.as_deref().unwrap_or("this machine");
     let protocol = if it.address.is_ipv4() { "ARP" } else { "NDP" };
     let way = match it.reach.as_deref()? {
+        "lan" if it.host_link.is_none() => format!("on the LAN of {node}, by {protocol}"),
         "lan" => format!("on the LAN, where {node} answers {protocol} for it"),
         "routed" => format!("by a route to {node}"),
         "cloud" => format!("through the cloud, which delivers it to {node}"),

@@ -1,15 +1,15 @@
 //! The file that `export` writes and `import` reads.
 
 use std::collections::HashSet;
-use std::fmt::Display;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ipkeeper_model::{Claim, Explain, InputError, Kind, Owner, PoolRef, parse_address};
-use ipkeeper_store::resources::{IpSubnet, IpSubnetSpec, LabelSelector, StaticIp, StaticIpSpec};
+use ipkeeper_model::Claim;
+use ipkeeper_store::resources::{IpSubnet, StaticIp};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_saphyr::UserMessageFormatter;
 
-use crate::backend::object_name;
+use super::entries::{Pool, Reservation, Subnet};
 
 const KIND: &str = "ipkeeper-export";
 const VERSION: u32 = 1;
@@ -33,54 +33,6 @@ struct Header {
     version: Option<u32>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Subnet {
-    pub name: String,
-    cidr: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    gateway: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    exclude: String,
-    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
-    namespace_selector: LabelSelector,
-    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
-    node_selector: LabelSelector,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Pool {
-    pub namespace: String,
-    pub name: String,
-    pub ip_pool: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub gateway: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub exclude: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub release: String,
-}
-
-/// It has no UID, since the rebuilt workload gets a new one.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Reservation {
-    address: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    api_version: String,
-    kind: String,
-    name: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    slot: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    network: String,
-    pool: String,
-    release: String,
-}
-
 /// What a document stands for, once all of it is known to be valid.
 pub struct Contents {
     pub subnets: Vec<IpSubnet>,
@@ -96,7 +48,7 @@ impl Document {
     /// Reads YAML or JSON.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let text = decode(bytes)?;
-        let header = yaml::<Option<Header>>(&text)?.context("it is empty")?;
+        let header = yaml::<Header>(&text)?;
         ensure!(
             header.kind.as_deref() == Some(KIND),
             "it has no `kind: {KIND}`; give what `ipkeeperctl export` printed"
@@ -155,82 +107,21 @@ fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     // The default budget ends at about 13,000 reservations. Aliases have limits of their own.
     let budget = serde_saphyr::budget! { max_events: usize::MAX, max_nodes: usize::MAX };
     let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| anyhow!("{error}"))
-}
-
-fn explained(error: InputError) -> anyhow::Error {
-    anyhow!("{error}; {}", error.fix())
-}
-
-impl Subnet {
-    fn object(self) -> Result<IpSubnet> {
-        let Self { name, cidr, gateway, exclude, namespace_selector, node_selector } = self;
-        let spec = IpSubnetSpec { cidr, gateway, exclude, namespace_selector, node_selector };
-        let object = IpSubnet::new(&object_name(&name)?, spec);
-        object.subnet().map(|_| object).map_err(explained)
-    }
-}
-
-impl From<IpSubnet> for Subnet {
-    fn from(object: IpSubnet) -> Self {
-        let IpSubnetSpec { cidr, gateway, exclude, namespace_selector, node_selector } =
-            object.spec;
-        let name = object.metadata.name.unwrap_or_default();
-        Self { name, cidr, gateway, exclude, namespace_selector, node_selector }
-    }
-}
-
-impl Pool {
-    fn object(self) -> Result<StaticIp> {
-        let Self { namespace, name, ip_pool, gateway, exclude, release } = self;
-        let spec = StaticIpSpec { ip_pool, gateway, exclude, release, ..StaticIpSpec::default() };
-        let mut object = StaticIp::new(&object_name(&name)?, spec);
-        object.metadata.namespace = Some(object_name(&namespace)?);
-        object.pool().map(|_| object).map_err(explained)
-    }
-}
-
-impl From<StaticIp> for Pool {
-    fn from(StaticIp { metadata, spec, .. }: StaticIp) -> Self {
-        let StaticIpSpec { ip_pool, gateway, exclude, release, .. } = spec;
-        let (namespace, name) =
-            (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
-        Self { namespace, name, ip_pool, gateway, exclude, release }
-    }
-}
-
-impl Reservation {
-    pub fn new(
-        address: impl Display,
-        owner: Owner,
-        pool: impl Display,
-        release: impl Display,
-    ) -> Self {
-        let Owner { namespace, kind, name, slot, network, api_version, .. } = owner;
-        let (address, pool, release) = (address.to_string(), pool.to_string(), release.to_string());
-        Self { address, namespace, api_version, kind, name, slot, network, pool, release }
-    }
-
-    fn claim(self, now: Timestamp) -> Result<Claim> {
-        let Self { address, namespace, api_version, kind, name, slot, network, pool, release } =
-            self;
-        let address = parse_address(&address).map_err(|error| anyhow!("address: {error}"))?;
-        ensure!(!kind.is_empty() && !name.is_empty(), "{address} needs its owner's kind and name");
-        let built_in = Kind::of(&api_version, &kind);
-        let has_slots = matches!(built_in, Some(Kind::StatefulSet | Kind::DaemonSet));
-        ensure!(!has_slots || !slot.is_empty(), "{address} needs a slot: the ordinal or the node");
-        let pool = PoolRef::parse(&pool).with_context(|| {
-            format!(
-                "pool: {pool:?} is none of staticip/NAMESPACE/NAME, ipsubnet/NAME and requested"
-            )
-        })?;
-        let owner = Owner { namespace, kind, name, slot, network, api_version, uid: String::new() };
-        Ok(Claim::reserved(address, owner, pool, release.parse().map_err(explained)?, now))
-    }
+    let documents = serde_saphyr::from_multiple_with_options(text, options);
+    let mut documents = documents.map_err(|error| {
+        anyhow!(
+            "{}; correct the YAML or JSON there",
+            error.render_with_formatter(&UserMessageFormatter)
+        )
+    })?;
+    ensure!(documents.len() <= 1, "it holds several YAML documents; import one export at a time");
+    documents.pop().context("it is empty")
 }
 
 #[cfg(test)]
 mod tests {
+    use ipkeeper_model::Owner;
+
     use super::*;
 
     const SAMPLE: &str = "\
@@ -261,6 +152,7 @@ reservations:
         let marked = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
         for bytes in [
             marked.clone().into_bytes(),
+            SAMPLE.replace("  apiVersion: apps/v1\n", "").into_bytes(),
             marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             format!("---\n# saved\n{SAMPLE}\n---\n").into_bytes(),
@@ -280,6 +172,11 @@ reservations:
             (SAMPLE.replace("slot", "slots"), "slots"),
             (SAMPLE.replace("  slot: 0\n", ""), "needs a slot"),
             (SAMPLE.replace("address: 10.0.0.5", "address: 10.0.0.05"), "item 1 of reservations"),
+            (SAMPLE.replace("StatefulSet", "Statefulset"), "as StatefulSet"),
+            (SAMPLE.replace("StatefulSet", "StatefulSet."), "written as a kind"),
+            (SAMPLE.replace("name: no", "name: 'no '"), "only letters"),
+            (SAMPLE.replace("  namespace: shop\n", ""), "namespace"),
+            (SAMPLE.replace("name: no", "name:"), "null is not allowed here at line 10"),
             (SAMPLE.replace("/24", "/99"), "item 1 of pools"),
             (SAMPLE.replace("workload", "0"), "release policy"),
             (SAMPLE.replace("  release: workload\n", ""), "release"),
@@ -293,7 +190,12 @@ reservations:
 
     #[test]
     fn a_large_export_can_be_read_back() {
-        let owner = Owner { kind: "Pod".into(), name: "a".into(), ..Owner::default() };
+        let owner = Owner {
+            namespace: "a".into(),
+            kind: "Pod".into(),
+            name: "a".into(),
+            ..Owner::default()
+        };
         let reservation = |n: u32| {
             Reservation::new(
                 std::net::Ipv4Addr::from(n + (10 << 24)),

@@ -4,9 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use ipkeeper_store::resources::{IpSubnet, StaticIp};
+use jiff::Timestamp;
 use kube::api::ListParams;
 
-use super::document::{Document, Pool, Reservation};
+use super::document::Document;
+use super::entries::{Pool, Reservation};
 use crate::backend::{Backend, Cluster, Daemon, Target};
 use crate::output::{Format, note};
 
@@ -26,6 +28,10 @@ pub async fn run(target: &Target, format: Format) -> Result<ExitCode> {
         document.pools.len(),
         document.reservations.len(),
     ));
+    // The day of the restore is too late to learn this.
+    if let Err(error) = document.contents(Timestamp::now()) {
+        note(format!("warning: import will refuse this file until it is corrected: {error:#}"));
+    }
     Ok(ExitCode::SUCCESS)
 }
 

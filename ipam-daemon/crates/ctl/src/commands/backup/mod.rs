@@ -1,6 +1,7 @@
 //! `export` and `import`, by which a rebuilt cluster gives each workload its old address.
 
 mod document;
+mod entries;
 pub mod export;
 pub mod import;
 mod restore;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use ipkeeper_model::{Claim, Explain, Kind, Obstacle, Pod, Release};
+use ipkeeper_model::{Claim, Explain, Kind, Obstacle, Owner, Pod, Release};
 use ipkeeper_store::cluster::read_workload;
 
 use super::{Evidence, Faults, Level, Report};
@@ -40,6 +40,7 @@ fn stuck(claim: &Claim, evidence: &Evidence, live: &HashSet<&str>) -> Option<(Le
     let state = match evidence.inventory.node(&holder.node) {
         None => "which has left the cluster",
         Some(node) if !node.ready => "which is not ready",
+        Some(_) if claim.owner.kind == Owner::CONTAINER => return None,
         Some(_) if live.contains(holder.pod_uid.as_str()) => return None,
         Some(_) => {
             let cause = format!("{obstacle}, though that pod is gone");

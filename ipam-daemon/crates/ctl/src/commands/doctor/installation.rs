@@ -25,8 +25,10 @@ pub async fn examine(report: &mut Report, cluster: &Cluster, evidence: &Evidence
     examine_versions(report, components);
     examine_controller(report, cluster).await;
     let in_order = "none has lately reported a fault in conflist, sysctls, routes or firewall";
-    report.add("nodes", recent(warnings, |kind| kind == "Node"), in_order);
-    let is_other = |kind: &str| !matches!(kind, "Node" | "Pod");
+    report.add("nodes", recent(warnings, |kind, _| kind == "Node"), in_order);
+    // A pod's other warnings are about a wait, which is examined afresh.
+    let is_other =
+        |kind: &str, reason: &str| !matches!(kind, "Node" | "Pod") || reason == "AddressNotApplied";
     report.add("events", recent(warnings, is_other), "no recent warning on workloads or Services");
 }
 
@@ -66,11 +68,11 @@ async fn examine_controller(report: &mut Report, cluster: &Cluster) {
 }
 
 /// The newest of each kind of warning. It may have been mended since, so it is no error.
-fn recent(warnings: &[Warning], is_wanted: impl Fn(&str) -> bool) -> Faults {
+fn recent(warnings: &[Warning], is_wanted: impl Fn(&str, &str) -> bool) -> Faults {
     let mut seen = HashSet::new();
     let fresh = warnings.iter().filter(|it| Timestamp::now().duration_since(it.at) < WARNING_LIFE);
     let faults = fresh.filter_map(|Warning { about, at, why }| {
-        let kind = about.kind.as_deref().filter(|kind| is_wanted(kind))?;
+        let kind = about.kind.as_deref().filter(|kind| is_wanted(kind, &why.reason))?;
         let namespace = about.namespace.as_ref().map(|it| format!("{it}/")).unwrap_or_default();
         let subject = format!("{kind} {namespace}{}", about.name.as_deref()?);
         let cause = format!("{subject}, {} ago: {}", age(*at), why.cause);

@@ -141,7 +141,7 @@ async fn chain(cluster: &Cluster, pod: &Pod) -> Result<Result<Vec<Workload>, Rea
     Ok(chain.map_err(|gone| {
         let cause =
             format!("its {} {} is gone, so nobody can tell what it asks for", gone.kind, gone.name);
-        Reason::new("WorkloadGone", cause, "delete the pod")
+        Reason::new("OwnerNotFound", cause, "delete the pod")
     }))
 }
 

@@ -6,7 +6,7 @@ use super::waiting::pool_of;
 use crate::backend::Inventory;
 use crate::view::{Allocation, Reason};
 
-const RESTART: &str = "restart the pod: an address is chosen only when it starts";
+const RESTART: &str = "recreate the pod, unless the controller evicts it first";
 
 pub fn on_node(allocations: &[&Allocation]) -> Reason {
     let fixed: Vec<_> = allocations.iter().filter_map(|it| Some((it, it.model_owner()?))).collect();

@@ -138,11 +138,14 @@ impl Case<'_> {
     }
 
     fn check_room(&self, claims: &[Claim], taker: &Taker, offer: &Offer) -> Result<(), Reason> {
-        let in_the_way = |claim: &&Claim| {
-            offer.usable.contains(claim.address) && claim.taken_by(taker).is_none()
+        let room = match taker.pool {
+            PoolRef::Subnet(_) => offer.usable.difference(&self.evidence.inventory.set_aside()),
+            _ => offer.usable.clone(),
         };
+        let in_the_way =
+            |claim: &&Claim| room.contains(claim.address) && claim.taken_by(taker).is_none();
         let taken: Vec<_> = claims.iter().filter(in_the_way).collect();
-        if (taken.len() as u128) < offer.usable.count() {
+        if (taken.len() as u128) < room.count() {
             return Ok(());
         }
         let own = taken.iter().find(|claim| claim.owner.is(&taker.owner));
