@@ -6,6 +6,7 @@
 
 mod cluster;
 mod cni;
+pub mod docs;
 mod machine;
 mod paths;
 mod probe;

@@ -1,4 +1,5 @@
 //! ipkeeper installed on real kubelets.
 
+mod ctl;
 mod install;
 mod spine;
