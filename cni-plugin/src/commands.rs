@@ -105,7 +105,7 @@ pub fn check(call: &Call) -> Result<(), Error> {
     let addresses = previous.addresses_of(&attachment.ifname);
     let request = CheckRequest { attachment: Some(attachment.clone()), netns, addresses };
     if daemon::call(config, QUERY_PATIENCE, async |node| node.check(request).await)?.known {
-        // Older releases of portmap fail CHECK on a sound pod, so the helpers are not asked.
+        // portmap 1.1.1 fails CHECK on a sound pod, so the helpers are not asked.
         return Ok(());
     }
     match config.delegate()?.filter(|_| !previous.is_ours()) {

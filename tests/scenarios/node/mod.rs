@@ -1,1 +1,15 @@
+//! A standalone daemon and the real plugin, in throwaway namespaces.
+
+mod bridge;
+mod chaining;
+mod clients;
+mod contract;
 mod ctl;
+mod delegate;
+mod drift;
+mod hosts;
+mod install;
+mod ipam;
+mod rig;
+mod teardown;
+mod wiring;
