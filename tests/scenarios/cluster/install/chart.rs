@@ -22,6 +22,14 @@ fn render(flags: &str) -> Output {
     Output::of(command("helm").current_dir(repository()).args(helm).args(flags.split_whitespace()))
 }
 
+/// Renders the chart, and has the API server check it.
+#[track_caller]
+pub fn accepted(flags: &str) -> String {
+    let manifest = render(flags).expect_success(flags);
+    CONTROL_PLANE.admin("kubectl apply --dry-run=server -f -", &manifest).expect_success(flags);
+    manifest
+}
+
 /// Every link, route, rule, proxy entry, table and file on a node that could be ours.
 fn footprint(node: &Machine) -> String {
     node.run(
@@ -73,16 +81,24 @@ fn the_chart_installs_upgrades_under_traffic_and_leaves_nothing_behind() {
 }
 
 #[test]
-fn the_api_server_accepts_the_chart_for_each_cloud() {
-    let everything = "--set cloud.provider=openstack,cloud.configHostPath=/etc/kubernetes/cloud-config \
-        --set cloud.controllers={floating-ip},cloud.openstack.managementKubeconfigSecret=management \
-        --set apiServer.host=10.200.0.2,node.bridge=br0,node.mtu=1400,node.routes=false,node.masquerade=false,image.pullSecrets={registry} \
-        --set controller.hostAliases[0].ip=192.0.2.5,controller.hostAliases[0].hostnames={keystone}";
-    for (flags, waits_for_cloud) in [(TENCENT, true), (OPENSTACK, true), (everything, false)] {
-        let manifest = render(flags).expect_success(flags);
-        assert_eq!(manifest.contains("--wait-for-cloud"), waits_for_cloud, "{flags}");
-        CONTROL_PLANE.admin("kubectl apply --dry-run=server -f -", &manifest).expect_success(flags);
+fn the_api_server_accepts_the_chart_with_its_rarer_values() {
+    let manifest = accepted(
+        "--set cloud.provider=openstack,cloud.configHostPath=/etc/kubernetes/cloud-config \
+         --set cloud.controllers={floating-ip},cloud.openstack.managementKubeconfigSecret=management \
+         --set apiServer.host=10.200.0.2,image.pullSecrets={registry},serviceCIDR=10.96.0.0/16 \
+         --set node.bridge=br0,node.mtu=1400,node.routes=false,node.masquerade=false \
+         --set controller.hostAliases[0].ip=192.0.2.5,controller.hostAliases[0].hostnames={keystone}",
+    );
+    for flag in [
+        "--bridge=br0",
+        "--mtu=1400",
+        "--node-routes=false",
+        "--masquerade=false",
+        "--management-kubeconfig=",
+    ] {
+        assert!(manifest.contains(flag), "{flag}");
     }
+    assert!(!manifest.contains("--wait-for-cloud"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The chart, the manifests and the packages.
 
 mod chart;
+mod examples;
 mod packages;
 mod policy;
 
