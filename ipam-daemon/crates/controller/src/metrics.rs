@@ -1,11 +1,18 @@
 //! The controller's Prometheus metrics. Only the leader reports on pools and claims.
 
-use std::time::Duration;
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use ipkeeper_model::PoolRef;
 use ipkeeper_store::Error;
 use prometheus_client::{
+    collector::Collector,
+    encoding::DescriptorEncoder,
     metrics::{
+        MetricType,
         counter::Counter,
         family::Family,
         gauge::Gauge,
@@ -20,16 +27,22 @@ use crate::{
     snapshot::Snapshot,
 };
 
-type Labels = Vec<(&'static str, String)>;
-
 pub struct Metrics {
     leader: Gauge,
     passes: Histogram,
     actions: Family<[(&'static str, &'static str); 2], Counter>,
-    claims: Family<[(&'static str, &'static str); 1], Gauge>,
-    rollouts_blocked: Gauge,
-    pool_addresses: Family<Labels, Gauge>,
-    pool_conditions: Family<Labels, Gauge>,
+    latest: Arc<Latest>,
+}
+
+/// Replaced whole, so that a scrape never sees half of a pass.
+#[derive(Debug, Default)]
+struct Latest(Mutex<Option<Findings>>);
+
+#[derive(Debug)]
+struct Findings {
+    claims: [(&'static str, usize); 3],
+    rollouts_blocked: usize,
+    pools: Vec<Usage>,
 }
 
 /// Reports leadership until it is dropped.
@@ -38,56 +51,32 @@ pub struct Leading<'a>(&'a Metrics);
 impl Drop for Leading<'_> {
     fn drop(&mut self) {
         self.0.leader.set(0);
-        self.0.rollouts_blocked.set(0);
-        self.0.claims.clear();
-        self.0.forget_pools();
+        *self.0.latest.lock() = None;
     }
 }
 
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
-        let metrics = Self {
-            leader: Gauge::default(),
-            passes: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
-            actions: Family::default(),
-            claims: Family::default(),
-            rollouts_blocked: Gauge::default(),
-            pool_addresses: Family::default(),
-            pool_conditions: Family::default(),
-        };
-        let registry = registry.sub_registry_with_prefix("ipkeeper");
+        let (leader, actions, latest) =
+            (Gauge::default(), Family::default(), Arc::<Latest>::default());
+        let passes = Histogram::new(exponential_buckets(0.001, 4.0, 8));
         registry.register(
-            "controller_leader",
+            "ipkeeper_controller_leader",
             "1 while this replica leads",
-            metrics.leader.clone(),
+            leader.clone(),
         );
         registry.register(
-            "controller_plan_seconds",
+            "ipkeeper_controller_plan_seconds",
             "Time to compare the whole state once",
-            metrics.passes.clone(),
+            passes.clone(),
         );
         registry.register(
-            "controller_actions",
+            "ipkeeper_controller_actions",
             "Changes that the controller tried, handovers and fences among them",
-            metrics.actions.clone(),
+            actions.clone(),
         );
-        registry.register("claims", "Claims, by state", metrics.claims.clone());
-        registry.register(
-            "rollouts_blocked",
-            "Workloads whose settings keep a rollout from finishing",
-            metrics.rollouts_blocked.clone(),
-        );
-        registry.register(
-            "pool_addresses",
-            "A pool's addresses, by state",
-            metrics.pool_addresses.clone(),
-        );
-        registry.register(
-            "pool_condition",
-            "1 while a pool has the condition",
-            metrics.pool_conditions.clone(),
-        );
-        metrics
+        registry.register_collector(Box::new(Arc::clone(&latest)));
+        Self { leader, passes, actions, latest }
     }
 
     pub fn lead(&self) -> Leading<'_> {
@@ -111,40 +100,75 @@ impl Metrics {
         let reserved = claims().filter(|claim| claim.is_idle()).count();
         let contested = claims().filter(|claim| !claim.rivals.is_empty()).count();
         let held = snapshot.claims.len() - reserved - contested;
-        for (state, count) in [("held", held), ("reserved", reserved), ("contested", contested)] {
-            self.claims.get_or_create(&[("state", state)]).set(gauge(count));
-        }
         let blocked = plan.warnings.iter().filter(|(_, problem)| problem.reason == ROLLOUT_BLOCKED);
-        self.rollouts_blocked.set(gauge(blocked.count()));
-        self.forget_pools();
-        plan.usage.iter().for_each(|usage| self.observe_pool(usage));
+        *self.latest.lock() = Some(Findings {
+            claims: [("held", held), ("reserved", reserved), ("contested", contested)],
+            rollouts_blocked: blocked.count(),
+            pools: plan.usage.clone(),
+        });
     }
+}
 
-    fn observe_pool(&self, usage: &Usage) {
-        let (kind, namespace, name) = match &usage.pool {
-            PoolRef::StaticIp { namespace, name } => ("StaticIP", namespace.as_str(), name),
-            PoolRef::Subnet(name) => ("IPSubnet", "", name),
-            PoolRef::Requested => return,
-        };
-        // Prometheus gives `namespace` to the pod that it scrapes.
-        let labels = |last| {
-            let labels = [("kind", kind), ("pool_namespace", namespace), ("pool", name), last];
-            labels.map(|(key, value)| (key, value.to_owned())).into()
-        };
-        let (held, reserved, free) =
-            (gauge(usage.held), gauge(usage.reserved), gauge(usage.free.count()));
-        for (state, count) in [("held", held), ("reserved", reserved), ("free", free)] {
-            self.pool_addresses.get_or_create(&labels(("state", state))).set(count);
-        }
-        for (condition, _) in usage.conditions().into_iter().filter(|(_, it)| it.is_some()) {
-            self.pool_conditions.get_or_create(&labels(("condition", condition))).set(1);
-        }
+impl Latest {
+    fn lock(&self) -> MutexGuard<'_, Option<Findings>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    fn forget_pools(&self) {
-        self.pool_addresses.clear();
-        self.pool_conditions.clear();
+impl Collector for Latest {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let latest = self.lock();
+        let Some(Findings { claims, rollouts_blocked, pools }) = &*latest else { return Ok(()) };
+        let mut series = encoder.encode_descriptor(
+            "ipkeeper_claims",
+            "Claims, by state.",
+            None,
+            MetricType::Gauge,
+        )?;
+        for (state, count) in claims {
+            series.encode_family(&[("state", *state)])?.encode_gauge(&gauge(*count))?;
+        }
+
+        let help = "Workloads whose settings keep a rollout from finishing.";
+        let mut series = encoder.encode_descriptor(
+            "ipkeeper_rollouts_blocked",
+            help,
+            None,
+            MetricType::Gauge,
+        )?;
+        series.encode_gauge(&gauge(*rollouts_blocked))?;
+
+        let help = "A pool's addresses, by state.";
+        let mut series =
+            encoder.encode_descriptor("ipkeeper_pool_addresses", help, None, MetricType::Gauge)?;
+        for Usage { pool, held, reserved, free, .. } in pools {
+            let counts = [gauge(*held), gauge(*reserved), gauge(free.count())];
+            for (state, count) in ["held", "reserved", "free"].into_iter().zip(counts) {
+                series.encode_family(&labels(pool, ("state", state)))?.encode_gauge(&count)?;
+            }
+        }
+
+        let help = "1 while a pool has the condition.";
+        let mut series =
+            encoder.encode_descriptor("ipkeeper_pool_condition", help, None, MetricType::Gauge)?;
+        for usage in pools {
+            for (condition, _) in usage.conditions().into_iter().filter(|(_, it)| it.is_some()) {
+                let labels = labels(&usage.pool, ("condition", condition));
+                series.encode_family(&labels)?.encode_gauge(&1_i64)?;
+            }
+        }
+        Ok(())
     }
+}
+
+fn labels<'a>(pool: &'a PoolRef, last: (&'a str, &'a str)) -> [(&'a str, &'a str); 4] {
+    let (kind, namespace, name) = match pool {
+        PoolRef::StaticIp { namespace, name } => ("StaticIP", namespace.as_str(), name.as_str()),
+        PoolRef::Subnet(name) => ("IPSubnet", "", name.as_str()),
+        PoolRef::Requested => Default::default(),
+    };
+    // Prometheus gives `namespace` to the pod that it scrapes.
+    [("kind", kind), ("pool_namespace", namespace), ("pool", name), last]
 }
 
 /// An IPv6 pool can outgrow a gauge.

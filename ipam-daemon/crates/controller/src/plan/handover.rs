@@ -4,8 +4,8 @@
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use ipkeeper_model::{
-    self as model, AddressSet, Claim, Family, Gateways, Holder, Offer, Rollout, Site, Subnet,
-    Successor, Taker,
+    self as model, AddressSet, Claim, Family, Gateways, Holder, Offer, Release, Rollout, Site,
+    Subnet, Successor, Taker,
 };
 use ipkeeper_store::Stored;
 
@@ -33,7 +33,7 @@ pub fn plan(world: &World<'_>, group: &Group<'_>, plan: &mut Plan) {
     if !group.live().any(|member| rollout.is_waiting(member)) {
         return;
     }
-    // Each node of a DaemonSet rolls by itself. A Deployment has one slot.
+    // A DaemonSet has a slot for each node, and a Deployment has one.
     let mut slots: BTreeMap<&str, Slot<'_>> = BTreeMap::new();
     for member in group.live() {
         slots.entry(&member.owner.slot).or_default().members.push(member);
@@ -41,10 +41,11 @@ pub fn plan(world: &World<'_>, group: &Group<'_>, plan: &mut Plan) {
     for claim in group.claims.iter().filter(|claim| is_by_annotation(claim)) {
         slots.entry(&claim.owner.slot).or_default().claims.push(claim);
     }
-    for slot in slots.values() {
-        if rollout.is_at_rest(slot, surge, workload.facts.replicas, plan) {
-            plan.actions.extend(rollout.next_handover(slot));
-        }
+    // A node that is down must not hold up all the others.
+    slots.retain(|node, _| node.is_empty() || world.snapshot.node(node).is_some_and(|it| it.ready));
+    // Kubernetes surges on the next node once the old pod has gone, however the new one fares.
+    if slots.values().all(|slot| rollout.is_at_rest(slot, surge, workload.facts.replicas, plan)) {
+        plan.actions.extend(slots.values().find_map(|slot| rollout.next_handover(slot)));
     }
 }
 
@@ -193,6 +194,7 @@ impl<'a> Need<'a> {
             return None;
         }
         let limit = heir.pod.wanting(draw.ask.clone(), &heir.chain.workloads).limit;
+        let limit = limit.filter(|_| draw.release() != Release::Pod);
         let taker = taker(world, heir, draw);
         let is_short = |offer: &&Offer| match model::plan(
             claims,

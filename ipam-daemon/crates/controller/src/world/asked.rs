@@ -163,7 +163,13 @@ impl<'a, 's> Resolver<'a, 's> {
 fn read_pool(snapshot: &Snapshot, reference: &PoolRef) -> Result<(Pool, bool), Problem> {
     let found = match reference {
         PoolRef::StaticIp { namespace, name } => {
-            snapshot.pools.get(&key(namespace, name)).map(|it| (it.pool(), is_terminating(&**it)))
+            let object = snapshot.pools.get(&key(namespace, name));
+            if object.is_some_and(|object| object.is_generated()) {
+                let message =
+                    format!("{reference} is one workload's own; write a StaticIP to share");
+                return Err(Problem { reason: "PoolNotFound", message });
+            }
+            object.map(|it| (it.pool(), is_terminating(&**it)))
         }
         PoolRef::Subnet(name) => {
             let subnet = snapshot.subnets.get(&key("", name)).map(|object| object.subnet());

@@ -49,8 +49,8 @@ impl<'a> World<'a> {
             drawn.entry(&claim.pool).or_default().push(&**claim);
         }
         let mut listed = AddressSet::default();
-        for pool in snapshot.pools.values().filter_map(|object| object.pool().ok()) {
-            listed.add_all(&pool.addresses());
+        for pool in snapshot.pools.values() {
+            listed.add_all(&AddressSet::parse(&pool.spec.ip_pool).unwrap_or_default());
         }
         let claimed = snapshot.claims.values().map(|claim| claim.address).collect();
         Self { snapshot, sites, groups, claimed, listed, drawn }

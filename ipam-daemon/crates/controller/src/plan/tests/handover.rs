@@ -116,6 +116,12 @@ fn a_surging_daemon_set_hands_over_on_the_same_node() {
     scene.run("on-a", ip(1));
     scene.run("on-b", ip(2));
     assert_eq!(scene.deeds(), ["on-b to new"]);
+
+    let heir = scene.pod("on-a");
+    (heir.revision, heir.ready_since) = (Some(2), None);
+    assert!(scene.deeds().is_empty(), "a broken revision stops at its first node");
+    scene.node("a").ready = false;
+    assert_eq!(scene.deeds(), ["on-b to new"]);
 }
 
 #[test]
