@@ -3,3 +3,4 @@
 mod ctl;
 mod install;
 mod spine;
+mod workloads;

@@ -27,7 +27,7 @@ impl Absences {
     pub fn observe(&mut self, snapshot: &Snapshot, now: Instant) -> BTreeSet<String> {
         let named = snapshot.claims.values().flat_map(|claim| {
             let slot = (claim.owner.kind == Kind::DaemonSet.name()).then_some(&claim.owner.slot);
-            claim.holder.iter().map(|holder| &holder.node).chain(slot)
+            claim.holder.iter().chain(&claim.rivals).map(|holder| &holder.node).chain(slot)
         });
         let absent =
             named.collect::<BTreeSet<_>>().into_iter().filter(|it| snapshot.node(it).is_none());

@@ -1,7 +1,7 @@
 //! Takes over from crd-ipkeeper, whose records cannot be trusted: only live pods get claims.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     net::IpAddr,
     sync::Arc,
 };
@@ -22,22 +22,28 @@ use crate::{
 /// one, the oldest is its holder and the others are rivals.
 pub fn claims(snapshot: &Snapshot, mut pods: Vec<PodView>) -> Vec<Claim> {
     let mut addresses = AddressSet::default();
-    let mut recorded = HashSet::new();
+    let mut recorded: HashMap<&String, Vec<IpAddr>> = HashMap::new();
     for spec in snapshot.pools.values().filter(|it| it.awaits_migration()).map(|it| &it.spec) {
         let ipmap = || spec.ipmap.iter().flatten();
         for text in ipmap().map(|(address, _)| address.as_str()).chain(spec.ip_pool.split(',')) {
             addresses.add_all(&AddressSet::parse(text).unwrap_or_default());
         }
-        recorded.extend(ipmap().filter_map(|(_, holder)| Some(&holder.as_ref()?.uid)));
+        for (text, holder) in ipmap().filter_map(|(text, holder)| Some((text, holder.as_ref()?))) {
+            let address = AddressSet::parse(text).ok().and_then(|set| set.first());
+            recorded.entry(&holder.uid).or_default().extend(address);
+        }
     }
-    pods.sort_by_key(|pod| pod.created);
+    pods.sort_by_key(|pod| (pod.addresses.is_empty(), pod.created));
     let mut claims: BTreeMap<IpAddr, Claim> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| !pod.finished) {
         let chain = snapshot.chain(pod).workloads;
-        if !recorded.contains(&pod.uid) && matches!(pod.want(&chain), Ok(None)) {
+        let record = recorded.get(&pod.uid);
+        if record.is_none() && matches!(pod.want(&chain), Ok(None)) {
             continue;
         }
-        for address in pod.addresses.iter().filter(|address| addresses.contains(**address)) {
+        // The kubelet may report a wired pod's address only once its image is pulled.
+        let its_own = record.filter(|_| pod.addresses.is_empty()).unwrap_or(&pod.addresses);
+        for address in its_own.iter().filter(|address| addresses.contains(**address)) {
             claims
                 .entry(*address)
                 .and_modify(|claim| claim.rivals.push(pod.as_holder()))
@@ -96,10 +102,14 @@ fn settled(
     let mut next = claim.claim.clone();
     for (index, rival) in claim.rivals.iter().enumerate() {
         let premise = match pods.get(rival.pod_uid.as_str()) {
-            None => Premise::PodLeft { node: rival.node.clone(), uid: rival.pod_uid.clone() },
+            None if stops_deleted_pods(snapshot, &rival.node) => {
+                Premise::PodLeft { node: rival.node.clone(), uid: rival.pod_uid.clone() }
+            }
             // Its sandbox was made again.
-            Some(pod) if !pod.addresses.contains(&claim.address) => Premise::pod(pod),
-            Some(_) => continue,
+            Some(pod) if !pod.addresses.is_empty() && !pod.addresses.contains(&claim.address) => {
+                Premise::pod(pod)
+            }
+            _ => continue,
         };
         next.rivals.remove(index);
         if next.is_idle() {
@@ -110,10 +120,17 @@ fn settled(
     if claim.holder.is_some() {
         return None;
     }
-    let pod = pods.get(next.rivals.remove(0).pod_uid.as_str())?;
+    let pod = claim.rivals.iter().find_map(|rival| pods.get(rival.pod_uid.as_str()))?;
+    next.rivals.retain(|rival| rival.pod_uid != pod.uid);
     let taker = taker(pod, pod.owner(&snapshot.chain(pod).workloads));
     let (epoch, rivals) = (claim.epoch.saturating_add(1), next.rivals);
     Some((Claim { epoch, rivals, ..Claim::fresh(claim.address, &taker) }, vec![Premise::pod(pod)]))
+}
+
+/// On a silent node, a pod that was deleted by force may still be running.
+fn stops_deleted_pods(snapshot: &Snapshot, node: &str) -> bool {
+    snapshot.lost_nodes.contains(node)
+        || snapshot.node(node).is_some_and(|node| node.ready || node.facts.out_of_service)
 }
 
 fn report(claim: &Stored, pods: &HashMap<&str, &Arc<PodView>>, plan: &mut Plan) {

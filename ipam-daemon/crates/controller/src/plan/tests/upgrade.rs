@@ -55,9 +55,21 @@ fn a_shared_address_goes_to_the_pod_that_is_left() {
     let mut without_twin = scene.clone();
     without_twin.finish("twin");
     assert!(without_twin.amended().rivals.is_empty());
+    without_twin.node("a").ready = false;
+    assert!(without_twin.deeds().is_empty(), "a deletion on a silent node is no fence");
 
     scene.finish("first");
     let claim = scene.amended();
     assert_eq!((claim.owner.name.as_str(), claim.rivals.len()), ("twin", 0));
     assert_eq!(claim.holder.unwrap().pod_name, "twin");
+}
+
+#[test]
+fn a_pod_that_is_still_pulling_its_image_gets_its_recorded_address() {
+    let mut scene = left_by_crd_ipkeeper();
+    scene.replica("pulling", 1, None);
+    let record = LegacyHolder { uid: "pulling".into(), ..LegacyHolder::default() };
+    scene.pool("deploy-web").spec.ipmap = Some([("10.0.0.2/24".into(), Some(record))].into());
+    let claim = claims(&scene).remove(1);
+    assert_eq!((claim.address, claim.holder.unwrap().pod_name.as_str()), (ip(2), "pulling"));
 }
