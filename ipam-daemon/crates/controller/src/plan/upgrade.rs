@@ -117,14 +117,23 @@ fn settled(
         }
         return Some((next, vec![premise]));
     }
-    if claim.holder.is_some() {
-        return None;
-    }
-    let pod = claim.rivals.iter().find_map(|rival| pods.get(rival.pod_uid.as_str()))?;
+    // A daemon cannot give the claim up while any of its sandboxes has the address. Passing it to
+    // a rival on that node is safe, since the same daemon still has the last word.
+    let may_follow = |rival: &&Holder| {
+        claim.holder.as_ref().is_none_or(|holder| {
+            holder.boot_id.is_empty()
+                && holder.node == rival.node
+                && !pods.contains_key(holder.pod_uid.as_str())
+        })
+    };
+    let mut heirs = claim.rivals.iter().filter(may_follow);
+    let pod = heirs.find_map(|rival| pods.get(rival.pod_uid.as_str()))?;
     next.rivals.retain(|rival| rival.pod_uid != pod.uid);
     let taker = taker(pod, pod.owner(&snapshot.chain(pod).workloads));
     let (epoch, rivals) = (claim.epoch.saturating_add(1), next.rivals);
-    Some((Claim { epoch, rivals, ..Claim::fresh(claim.address, &taker) }, vec![Premise::pod(pod)]))
+    let left = claim.holder.clone().map(|it| Premise::PodLeft { node: it.node, uid: it.pod_uid });
+    let premises = left.into_iter().chain([Premise::pod(pod)]).collect();
+    Some((Claim { epoch, rivals, ..Claim::fresh(claim.address, &taker) }, premises))
 }
 
 /// On a silent node, a pod that was deleted by force may still be running.

@@ -58,7 +58,14 @@ fn a_shared_address_goes_to_the_pod_that_is_left() {
     without_twin.node("a").ready = false;
     assert!(without_twin.deeds().is_empty(), "a deletion on a silent node is no fence");
 
+    let holder = scene.claim(1).holder.clone();
     scene.finish("first");
+    let mut not_given_up = scene.clone();
+    not_given_up.claim(1).holder = holder;
+    assert_eq!(not_given_up.amended(), scene.amended());
+    not_given_up.claim(1).rivals[0].node = "b".into();
+    assert!(not_given_up.deeds().is_empty(), "only its own node lets an address leave");
+
     let claim = scene.amended();
     assert_eq!((claim.owner.name.as_str(), claim.rivals.len()), ("twin", 0));
     assert_eq!(claim.holder.unwrap().pod_name, "twin");
