@@ -2,5 +2,6 @@
 
 mod ctl;
 mod install;
+mod network;
 mod spine;
 mod workloads;
