@@ -16,7 +16,15 @@ use clap::Parser;
 
 /// Runs the command on the process's own arguments.
 pub fn main() -> ExitCode {
-    let cli = cli::Cli::parse();
+    let cli = match cli::Cli::try_parse() {
+        Ok(cli) => cli,
+        // The message quotes the arguments, which a script may have filled with anything.
+        Err(mistake) if mistake.use_stderr() => {
+            mistake.to_string().lines().for_each(output::note);
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(cli.run())) {
         Ok(code) => code,

@@ -43,6 +43,8 @@ fn a_name_cannot_put_control_characters_on_the_terminal() {
             assert!(!text.chars().any(|c| c.is_control() && c != '\n'), "{text:?}");
         }
     }
+    let mistake = Output::of(command("ipkeeperctl").args(["who", name]));
+    assert!(mistake.code == Some(2) && mistake.stderr.is_ascii(), "{mistake:?}");
     assert_eq!(host.json("who 10.200.1.3")["allocation"]["owner"]["name"], name);
     assert!(host.text("release 10.200.1.3").contains(r"a\u{1b}[2J"));
 }

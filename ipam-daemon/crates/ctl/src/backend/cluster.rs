@@ -35,7 +35,14 @@ impl Cluster {
         let mut config = load(file, context).await.map_err(unusable)?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = Client::try_from(config).map_err(|error| unusable(error.into()))?;
+        let client = Client::try_from(config).map_err(|error| match error {
+            // Its own message would show the proxy's password.
+            kube::Error::ProxyProtocolDisabled { .. } => anyhow!(
+                "{url} cannot be asked through a proxy; unset HTTPS_PROXY, https_proxy and the \
+                 kubeconfig's proxy-url, or point a kubeconfig at `kubectl proxy`"
+            ),
+            other => unusable(other.into()),
+        })?;
         Ok(Self { store: KubeStore::new(client), url })
     }
 

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use ipkeeper_model::{Claim, Explain, Kind, Obstacle, Owner, Pod, Release};
 use ipkeeper_store::cluster::read_workload;
 
-use super::{Evidence, Faults, Level, Report};
+use super::{Evidence, Faults, Level, Report, failed};
 use crate::backend::{Cluster, awaits_address};
 use crate::view::{PodRef, Reason};
 
@@ -20,10 +20,9 @@ pub async fn examine(report: &mut Report, cluster: &Cluster, evidence: &Evidence
     let live: HashSet<_> =
         evidence.pods.iter().filter(|pod| !pod.finished).map(|pod| pod.uid.as_str()).collect();
     let mut faults: Faults = claims.iter().filter_map(|it| stuck(it, evidence, &live)).collect();
-    faults
-        .extend(report.unwrap("orphans", ownerless(cluster, evidence).await).into_iter().flatten());
+    faults.extend(ownerless(cluster, evidence).await.unwrap_or_else(|error| vec![failed(error)]));
     report.add("orphans", faults, format!("none among {} claims", claims.len()));
-    if let Some(waits) = report.unwrap("pods", waits(cluster, evidence).await) {
+    if let Some(waits) = report.accept("pods", waits(cluster, evidence).await) {
         let (rollouts, pods) =
             waits.into_iter().partition(|(_, why)| why.reason == "RolloutBlocked");
         report.add("rollouts", rollouts, "none is deadlocked");

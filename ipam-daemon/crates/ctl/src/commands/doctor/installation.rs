@@ -55,7 +55,7 @@ async fn examine_controller(report: &mut Report, cluster: &Cluster) {
     };
     let params = ListParams::default().fields("metadata.name=ipkeeper-controller");
     let leaders = cluster.list(cluster.all(), params, leader).await;
-    let Some(leaders) = report.unwrap("controller", leaders) else { return };
+    let Some(leaders) = report.accept("controller", leaders) else { return };
     let leaderless = Reason::new(
         "NoController",
         "no controller leads, so nothing is reclaimed, fenced, handed over or routed in a cloud",

@@ -55,6 +55,12 @@ struct Report {
 /// What one check found wrong.
 type Faults = Vec<(Level, Reason)>;
 
+/// A check that cannot run is a finding too.
+fn failed(error: anyhow::Error) -> (Level, Reason) {
+    let other = |error| Reason::of_sentence("CheckFailed", &format!("{error:#}"));
+    (Level::Error, error.downcast().unwrap_or_else(other))
+}
+
 impl Report {
     /// Records the faults or, if there are none, what was seen to be in order.
     fn add(&mut self, check: &'static str, faults: Faults, in_order: impl Into<String>) {
@@ -72,14 +78,9 @@ impl Report {
         self.findings.push(Finding { check, level, why });
     }
 
-    /// A check that cannot run is a finding too, and the others still run.
-    fn unwrap<T>(&mut self, check: &'static str, result: Result<T>) -> Option<T> {
-        let why = |error: anyhow::Error| {
-            error
-                .downcast()
-                .unwrap_or_else(|other| Reason::new("CheckFailed", format!("{other:#}"), ""))
-        };
-        result.map_err(|error| self.push(check, Level::Error, why(error))).ok()
+    /// Records a failure, after which the other checks still run.
+    fn accept<T>(&mut self, check: &'static str, result: Result<T>) -> Option<T> {
+        result.map_err(failed).map_err(|(level, why)| self.push(check, level, why)).ok()
     }
 
     fn count(&self, level: Level) -> usize {
@@ -120,7 +121,7 @@ impl Args {
 }
 
 async fn examine(report: &mut Report, cluster: &Cluster) {
-    let Some(evidence) = report.unwrap("api", Evidence::read(cluster, None).await) else { return };
+    let Some(evidence) = report.accept("api", Evidence::read(cluster, None).await) else { return };
     installation::examine(report, cluster, &evidence).await;
     kube_proxy::examine(report, cluster, &evidence.inventory).await;
     pools::examine(report, &usage(&evidence.inventory));

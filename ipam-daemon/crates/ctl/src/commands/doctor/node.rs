@@ -22,10 +22,10 @@ pub async fn examine(report: &mut Report, daemon: &Daemon, cni_bin_dir: &Path) {
         problems.collect(),
         "the daemon sees no fault in conflist, sysctls, routes or firewall",
     );
-    if let Some(usage) = report.unwrap("pools", daemon.pools().await) {
+    if let Some(usage) = report.accept("pools", daemon.pools().await) {
         pools::examine(report, &usage);
     }
-    if let Some(listing) = report.unwrap("pods", daemon.listing().await) {
+    if let Some(listing) = report.accept("pods", daemon.listing().await) {
         let fault = |Waiting { pod, why }| {
             (Level::Warning, Reason { cause: format!("pod {pod} waits: {}", why.cause), ..why })
         };
