@@ -1,5 +1,6 @@
 //! Scenarios that drive the built binaries, one module for each area of `hack/test`.
 
 mod cluster;
+mod faults;
 mod node;
 mod tencent;

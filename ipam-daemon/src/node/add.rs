@@ -37,9 +37,9 @@ impl Daemon {
         // Cut short, a write to the store is as one whose reply was lost.
         let granted = tokio::select! {
             biased;
-            granted = self.pursue(&call, &mut pursuit) => Some(granted),
             () = abandoned => None,
             () = attachment.wanted() => None,
+            granted = self.pursue(&call, &mut pursuit) => Some(granted),
             _ = stopping.wait_for(|stopping| *stopping) => None,
         };
         let interrupted = || Failure::passing("Interrupted", "the call was cut short", "try again");

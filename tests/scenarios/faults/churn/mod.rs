@@ -1,0 +1,251 @@
+//! Pods come and go on five daemons and a real API server, while everything fails in turn.
+//!
+//! The kubelets and the scheduler are played by the test. `CHURN_PODS` sets how many pods must have
+//! lived, and `CHURN_SEED` the choice of faults and victims; the threads' timing is not repeatable.
+
+mod chaos;
+mod kubelet;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, RwLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ipkeeper_tests::*;
+
+use super::observer::{Findings, Observer};
+use super::rig::{Node, bare_cluster, pod_links};
+
+const NODES: usize = 5;
+const POLL: Duration = Duration::from_millis(100);
+
+type Asks = &'static [(&'static str, &'static str)];
+
+/// Each workload's kind, name, size and ask. `api` is off the LAN and has no spare address.
+const WORKLOADS: [(&str, &str, u32, Asks); 6] = [
+    ("StatefulSet", "db", 8, &[("ip_pool", "10.200.1.1-10.200.1.12, fd00:200::1:1-fd00:200::1:c")]),
+    ("StatefulSet", "log", 8, &[("pool", "shared")]),
+    ("Deployment", "web", 6, &[("pool", "shared")]),
+    ("Deployment", "api", 4, &[("ip_pool", "10.77.0.1-10.77.0.4")]),
+    ("Deployment", "temp", 6, &[("pool", "shared"), ("release", "pod")]),
+    ("Deployment", "plain", 4, &[]),
+];
+
+struct Machinery {
+    node: Node,
+    /// The number of the present boot, or `None` while it is off. A call on the machine holds it.
+    power: RwLock<Option<usize>>,
+    cut_off: AtomicBool,
+}
+
+struct Run {
+    cluster: Cluster,
+    namespace: Namespace,
+    nodes: Vec<Machinery>,
+    seed: u64,
+    /// The pod of each sandbox that was ever made.
+    sandboxes: Mutex<BTreeMap<String, String>>,
+    /// Pods that were wired and then torn down.
+    lifecycles: AtomicUsize,
+    churning: AtomicBool,
+    over: AtomicBool,
+}
+
+/// Ends the threads, also when the test fails.
+struct EndOnDrop<'a>(&'a Run);
+
+impl Drop for EndOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.churning.store(false, Ordering::Relaxed);
+        self.0.over.store(true, Ordering::Relaxed);
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[test]
+fn no_duplicate_no_changed_address_and_no_leak() {
+    let (wanted, started) = (setting("CHURN_PODS", 200) as usize, Instant::now());
+    let run = Run::start(setting("CHURN_SEED", 1));
+    let observer = Observer::start(
+        run.nodes.iter().map(|machinery| Machine::clone(&machinery.node)).collect(),
+    );
+    let faults = thread::scope(|scope| {
+        let (run, _end) = (&run, EndOnDrop(&run));
+        let mut controller = run.start_controller();
+        scope.spawn(|| run.schedule());
+        for machinery in &run.nodes {
+            scope.spawn(move || kubelet::play(run, machinery, scope));
+        }
+        run.await_all_ready();
+        run.churning.store(true, Ordering::Relaxed);
+        scope.spawn(|| run.churn());
+        let faults =
+            chaos::wreak(run, &mut controller, || run.lifecycles.load(Ordering::Relaxed) >= wanted);
+        run.churning.store(false, Ordering::Relaxed);
+        run.await_all_ready();
+        run.assert_nothing_leaks();
+        faults
+    });
+    let findings = observer.assert_no_duplicates();
+    run.assert_addresses_stuck(&findings);
+    println!(
+        "seed {}: {} pod lifecycles in {:.0?}, {} scans, faults {faults:?}: 0 duplicates, 0 changed addresses, 0 leaks",
+        run.seed,
+        run.lifecycles.load(Ordering::Relaxed),
+        started.elapsed(),
+        findings.scans
+    );
+}
+
+impl Run {
+    fn start(seed: u64) -> Self {
+        let cluster = bare_cluster("churn", NODES);
+        let namespace = cluster.namespace("churn");
+        namespace.apply(json!({
+            "apiVersion": "ipkeeper.generals.space/v1", "kind": "StaticIP", "metadata": {"name": "shared"},
+            "spec": {"ipPool": "10.200.2.1-10.200.2.26"},
+        }));
+        for (kind, name, replicas, asks) in WORKLOADS {
+            let mut workload = Workload::new(kind, name).replicas(replicas);
+            if kind == "StatefulSet" {
+                workload = workload.merge(json!({"spec": {"podManagementPolicy": "Parallel"}}));
+            }
+            namespace.apply(
+                asks.iter().fold(workload, |workload, (key, value)| workload.annotate(key, value)),
+            );
+        }
+        let machinery = |number| Machinery {
+            node: Node::start(&cluster, number, &["--add-wait=3s"]),
+            power: RwLock::new(Some(0)),
+            cut_off: AtomicBool::new(false),
+        };
+        let nodes = (1..=NODES).map(machinery).collect();
+        let (sandboxes, lifecycles, churning, over) = Default::default();
+        Self { cluster, namespace, nodes, seed, sandboxes, lifecycles, churning, over }
+    }
+
+    fn start_controller(&self) -> Process {
+        self.cluster.machine("control").spawn(&mut self.cluster.controller_command())
+    }
+
+    fn is_over(&self) -> bool {
+        self.over.load(Ordering::Relaxed)
+    }
+
+    /// `None` while the API server is away.
+    fn pods(&self, fields: &str) -> Option<Vec<Pod>> {
+        let path =
+            format!("/api/v1/namespaces/{}/pods?fieldSelector={fields}", self.namespace.name);
+        let mut list = self.cluster.api().request("GET", &path, &Value::Null).ok()?;
+        Some(std::mem::take(list["items"].as_array_mut()?).into_iter().map(Pod::from).collect())
+    }
+
+    fn delete(&self, pod: &Pod, force: bool) {
+        let options = json!({"gracePeriodSeconds": if force { 0 } else { 30 }, "preconditions": {"uid": pod.uid}});
+        self.namespace.objects("Pod").request("DELETE", &pod.name, &options).ok();
+    }
+
+    /// Like the real scheduler, it goes on using a node that has only just failed.
+    fn schedule(&self) {
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        while !self.is_over() {
+            for pod in self.pods("spec.nodeName=").unwrap_or_default() {
+                let node = self.nodes[random.usize(..NODES)].node.name();
+                let binding = json!({"metadata": {"name": pod.name}, "target": {"name": node}});
+                self.namespace
+                    .objects("Pod")
+                    .request("POST", &format!("{}/binding", pod.name), &binding)
+                    .ok();
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    /// Mostly deletes running pods, and now and then one that is still being prepared.
+    fn churn(&self) {
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        while self.churning.load(Ordering::Relaxed) {
+            for pod in self.pods("").unwrap_or_default() {
+                if random.f32() < if pod.ready && !pod.terminating { 0.3 } else { 0.01 } {
+                    self.delete(&pod, random.u8(..3) == 0);
+                }
+            }
+            thread::sleep(3 * POLL);
+        }
+    }
+
+    fn await_all_ready(&self) {
+        for (_, name, replicas, _) in WORKLOADS {
+            self.namespace.ready_pods(name, replicas as usize);
+        }
+    }
+
+    fn assert_nothing_leaks(&self) {
+        eventually("the held claims to be the running pods' own", || {
+            let claims = self.cluster.objects("IPClaim").list();
+            let held = claims.iter().filter_map(|claim| {
+                Some((
+                    claim["spec"]["holder"]["podUid"].as_str()?.to_owned(),
+                    claim["spec"]["address"].as_str()?.to_owned(),
+                ))
+            });
+            let pods = self
+                .pods("")
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|pod| !pod.name.starts_with("plain"));
+            let running = pods
+                .flat_map(|pod| pod.ips.into_iter().map(move |address| (pod.uid.clone(), address)));
+            let odd = &held.collect::<BTreeSet<_>>() ^ &running.collect();
+            if odd.is_empty() { Ok(()) } else { Err(odd) }
+        });
+        for (kind, name, ..) in WORKLOADS {
+            self.namespace.objects(kind).delete(name);
+        }
+        eventually("every claim to go", || {
+            let claims = self.cluster.objects("IPClaim").list();
+            if claims.is_empty() { Ok(()) } else { Err(claims) }
+        });
+        for Machinery { node, .. } in &self.nodes {
+            eventually(&format!("{} to be clean", node.name()), || {
+                let left = node.run(&format!(
+                    "ip neigh show proxy; ip -4 route | grep -E '^[0-9.]+ ' || :; ip -6 route | grep -E '^[0-9a-f:]+:[0-9a-f:]* ' || :; \
+                     {} list | tail -n +2",
+                    binary("ipkeeperctl").display()
+                ));
+                if left.is_empty() && pod_links(node) == 0 { Ok(()) } else { Err(left) }
+            });
+            assert!(!node.daemon_log().contains("panicked"));
+        }
+    }
+
+    /// Judged on what the observer saw in the sandboxes, and not on what the plugin said.
+    fn assert_addresses_stuck(&self, findings: &Findings) {
+        let sandboxes = self.sandboxes.lock().unwrap();
+        let mut had = BTreeMap::<&str, BTreeSet<_>>::new();
+        for (sandbox, address) in &findings.sightings {
+            let pod = sandboxes[sandbox].as_str();
+            let app = pod.split('-').next().unwrap();
+            had.entry(if matches!(app, "db" | "log") { pod } else { app })
+                .or_default()
+                .insert(address);
+        }
+        had.remove("plain");
+        let passing = had.remove("temp").unwrap();
+        assert!(passing.len() > 6, "addresses under `release: pod` were never released");
+        assert_eq!(had.len(), 8 + 8 + 2);
+        for (owner, addresses) in &had {
+            let expected = match *owner {
+                "web" => 6,
+                "api" => 4,
+                ordinal => 1 + usize::from(ordinal.starts_with("db")),
+            };
+            assert_eq!(addresses.len(), expected, "{owner} had {addresses:?}");
+            assert!(addresses.is_disjoint(&passing), "{owner} lost one of {addresses:?}");
+        }
+    }
+}

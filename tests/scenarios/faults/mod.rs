@@ -1,0 +1,11 @@
+//! Never two holders, and nothing leaked, whatever fails.
+
+mod churn;
+mod crashes;
+mod fences;
+mod kubelets;
+mod observer;
+mod outages;
+mod reclaim;
+mod rig;
+mod stored;
