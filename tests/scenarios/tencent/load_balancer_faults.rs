@@ -1,6 +1,6 @@
 //! No fault buys a second CLB or leaves one behind.
 
-use ipkeeper_tests::tencent::Fault;
+use ipkeeper_tests::tencent::{Fault, SUBNET};
 use ipkeeper_tests::*;
 
 use super::site::{Site, remove};
@@ -94,4 +94,51 @@ fn a_clb_whose_service_vanished_is_deleted_and_another_class_is_ignored() {
     remove(&site.namespace.objects("Service"), "web");
     let _controller = site.controller(ONLY_SERVICES);
     eventually("the CLB to go", || site.cloud.world().balancers.is_empty());
+}
+
+#[test]
+fn of_the_originals_duplicates_the_shown_one_serves_and_all_are_deleted() {
+    let site = Site::new();
+    site.add_node(1);
+    let uid = site.service("web", &[], json!({}))["metadata"]["uid"].as_str().unwrap().to_owned();
+    let [spare, shown] = ["spare", "shown"].map(|name| {
+        site.cloud.edit(|world| {
+            let clb = world.add_balancer(name, Some(SUBNET));
+            clb.tags.insert("k8s-service-id".into(), uid.clone());
+            clb.clone()
+        })
+    });
+    let services = site.namespace.objects("Service");
+    services.patch(
+        "web/status",
+        &json!({"status": {"loadBalancer": {"ingress": [{"ip": shown.vip}]}}}),
+    );
+    let _controller = site.controller(ONLY_SERVICES);
+    site.await_warning(
+        "web",
+        &format!("{} is tagged for this Service too, but {} serves it", spare.id, shown.id),
+    );
+    assert_eq!(site.cloud.world().balancers[0], spare);
+
+    services.delete("web");
+    eventually("the Service to go", || services.get("web").is_none());
+    assert_eq!(site.cloud.world().balancers, []);
+}
+
+#[test]
+fn two_ports_can_swap_their_node_ports() {
+    let site = Site::new();
+    site.add_node(1);
+    let _controller = site.controller(ONLY_SERVICES);
+    for [first, second] in [[30001, 30002], [30002, 30001]] {
+        let ports = json!([{"name": "a", "port": 80, "nodePort": first}, {"name": "b", "port": 81, "nodePort": second}]);
+        site.service("web", &[], json!({"ports": ports}));
+        site.await_balancer("the backends' ports", |clb| {
+            clb.listeners
+                .iter()
+                .flat_map(|listener| &listener.targets)
+                .map(|target| target.1)
+                .eq([first, second])
+        });
+    }
 }

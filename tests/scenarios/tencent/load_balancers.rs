@@ -187,7 +187,7 @@ fn a_public_clb_switches_between_tcp_and_http_rules() {
             ("health-check-http-code", "6"),
             ("health-check-http-method", "GET"),
         ];
-        site.service("web", &[&public[..], &http].concat(), json!({}));
+        site.service("web", &[&public[..], &http].concat(), json!({"sessionAffinity": "ClientIP"}));
         let clb = site.await_balancer("the rules", |clb| {
             let rules = &clb.listeners[0].rules;
             rules.iter().map(|rule| &rule.domain).eq(hosts.split(';'))
@@ -198,6 +198,7 @@ fn a_public_clb_switches_between_tcp_and_http_rules() {
             let check = ["HttpCheckPath", "HttpCheckDomain", "HttpCheckMethod", "HttpCode"]
                 .map(|key| &rule.health[key]);
             assert_eq!(json!(check), json!([path, rule.domain, "GET", 6]));
+            assert_eq!(rule.scheduler, "IP_HASH");
         }
     }
 }
