@@ -10,7 +10,7 @@ use crate::rig::Rig;
 use crate::timing::{percentile, time, time_together};
 use crate::usage;
 
-const ROUNDS: usize = 200;
+const ROUNDS: usize = 100;
 const UNNOTICED_ROUNDS: usize = 50;
 const BURSTS: usize = 3;
 const BURST_SIZE: usize = 110;

@@ -21,15 +21,14 @@ use rig::Rig;
 fn main() {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
-    let wants = |part| has(part) || !(has("calls") || has("scale"));
-    let mut tables = Vec::new();
-    if wants("calls") {
-        tables.extend(on_one_node(has("--write")));
-    }
-    if wants("scale") {
-        tables.extend(scale::measure());
-    }
-    for table in &tables {
+    let everything = arguments.iter().all(|argument| argument == "--write");
+    let parts: [(_, &dyn Fn() -> _); 3] = [
+        ("calls", &|| on_one_node(has("--write"))),
+        ("one-pool", &scale::one_pool),
+        ("many-pools", &scale::many_pools),
+    ];
+    let wanted = parts.into_iter().filter(|(name, _)| everything || has(name));
+    for table in wanted.flat_map(|(_, measure)| measure()) {
         println!("{table}");
         if has("--write") {
             table.write_into(&repository().join("docs/performance.md"));

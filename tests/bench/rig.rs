@@ -25,7 +25,11 @@ impl Rig {
         for number in 1..=nodes {
             cluster.register_node(&format!("node{number}"));
         }
-        Self { namespace: cluster.namespace("bench"), cluster, audit }
+        let namespace = cluster.namespace("bench");
+        // Nothing needs them from here on, and they would read every object that is seeded.
+        cluster.lab("stop control kube-scheduler");
+        cluster.lab("stop control kube-controller-manager");
+        Self { namespace, cluster, audit }
     }
 
     pub fn controller(&self) -> Process {

@@ -21,21 +21,14 @@ const NODE: &str = "node1";
 const OTHER_NODE: &str = "node2";
 const MEASURES: [&str; 3] = ["ADD with no notice, p50, ms", "API requests", "API traffic, kB"];
 
-pub fn measure() -> [Table; 2] {
-    let (mut rows, mut standing) = one_pool();
-    let (more_rows, more_standing) = many_pools();
-    rows.extend(more_rows);
-    standing.extend(more_standing);
-    let header = &[
-        "Claims lie in",
-        "For each pod",
-        "1,000 claims",
-        "10,000 claims",
-        "Growth",
-        "Target, at most",
-    ];
-    [Table { name: "scale", header, rows }, Table::of_rows("standing", &standing)]
-}
+const HEADER: &[&str] = &[
+    "Claims lie in",
+    "For each pod",
+    "1,000 claims",
+    "10,000 claims",
+    "Growth",
+    "Target, at most",
+];
 
 fn growth(layout: &str, costs: &[[f64; 3]]) -> Vec<Vec<String>> {
     let row = |(index, what): (usize, &str)| {
@@ -79,7 +72,7 @@ fn allocate(rig: &Rig, pool: impl Fn(usize) -> String) -> [f64; 3] {
 }
 
 /// Every claim is held by a pod on the other node, and every hundredth address is left free.
-fn one_pool() -> (Vec<Vec<String>>, Vec<Row>) {
+pub fn one_pool() -> [Table; 2] {
     let rig = Rig::start("bench-one-pool", 2);
     let (controller, daemon) =
         (rig.controller(), rig.cluster.node_daemon(NODE, &["--probe-timeout=0s"]));
@@ -121,15 +114,17 @@ fn one_pool() -> (Vec<Vec<String>>, Vec<Row>) {
     rig.await_counted("big", STEPS[1].end);
     standing.extend(at_rest(&rig, &daemon));
     standing.extend(restart(&rig, &controller, "one pool and 10,000 pods"));
-    (
+    let rows =
         [growth("one pool, half full", &half_full), growth("one pool, 99% full", &nearly_full)]
-            .concat(),
-        standing,
-    )
+            .concat();
+    [
+        Table { name: "one-pool", header: HEADER, rows },
+        Table::of_rows("one-pool-standing", &standing),
+    ]
 }
 
 /// Every claim is an idle reservation.
-fn many_pools() -> (Vec<Vec<String>>, Vec<Row>) {
+pub fn many_pools() -> [Table; 2] {
     let rig = Rig::start("bench-many-pools", 1);
     let (controller, _daemon) =
         (rig.controller(), rig.cluster.node_daemon(NODE, &["--probe-timeout=0s"]));
@@ -146,7 +141,10 @@ fn many_pools() -> (Vec<Vec<String>>, Vec<Row>) {
         (0..POOLS).for_each(|pool| rig.await_counted(&name(pool), each));
         allocate(&rig, name)
     });
-    (growth("1,000 pools", &costs), restart(&rig, &controller, "1,000 pools").into())
+    [
+        Table { name: "many-pools", header: HEADER, rows: growth("1,000 pools", &costs) },
+        Table::of_rows("many-pools-standing", &restart(&rig, &controller, "1,000 pools")),
+    ]
 }
 
 fn at_rest(rig: &Rig, daemon: &Process) -> [Row; 2] {

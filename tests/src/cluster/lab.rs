@@ -18,7 +18,7 @@ pub(super) struct Lab {
 
 impl Lab {
     pub fn start(options: &ClusterOptions) -> Self {
-        let keep = env::var_os("LAB_KEEP").is_some();
+        let keep = env::var_os("LAB_KEEP").is_some_and(|value| value == "1");
         let base = env::var("LAB_DIR")
             .unwrap_or_else(|_| format!("{}/ipkeeper-lab", env::temp_dir().display()));
         let run = if keep { String::new() } else { format!("-{}", std::process::id()) };
