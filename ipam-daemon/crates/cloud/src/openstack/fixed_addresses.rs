@@ -26,7 +26,7 @@ pub struct Reservation {
 #[async_trait]
 impl FixedAddresses for OpenStack {
     async fn list(&self, nodes: &[NodeRef]) -> Result<Vec<Placement>> {
-        let (routers, ports) = (self.routers().await?, self.session.owned(&[]).await?);
+        let (routers, ports) = self.routers_and_ports().await?;
         let mut placed = BTreeMap::new();
         // An address that is in two places has not arrived.
         let mut place = |address, node: Option<&NodeRef>| {
@@ -142,16 +142,16 @@ impl OpenStack {
             return Err(Error::new(ErrorKind::Invalid, message));
         };
         let route = Route { destination: address.into(), next_hop };
-        let (port, router) = self.path_to(route, ports).await?;
+        let (port, router_id) = self.path_to(route, ports).await?;
         if !subnets.is_empty() {
-            let attached = self.subnets_on(&router).await?;
+            let attached = self.subnets_on(&router_id).await?;
             if let Some(subnet) = subnets.iter().find(|subnet| attached.contains(&subnet.id)) {
                 return Err(off_link(address, subnet, node));
             }
         }
         self.unreserve_all(address).await?;
         self.remove_routes(|our| leads_to(our, address) && our.route != route).await?;
-        self.add_route(&router.id, OurRoute { purpose: Purpose::FixedAddress, route }, port).await
+        self.add_route(&router_id, OurRoute { purpose: Purpose::FixedAddress, route }, port).await
     }
 
     async fn unreserve_all(&self, address: IpAddr) -> Result<()> {

@@ -22,12 +22,7 @@ struct Inventory {
 #[async_trait]
 impl Instances for OpenStack {
     async fn find(&self, nodes: &[NodeRef]) -> Result<Vec<Lookup>> {
-        let servers = self.session.servers().await?;
-        let inventory = self.inventory().await?;
-        let mut lookups = Vec::new();
-        for node in nodes {
-            lookups.push(self.look_up(node, &servers, &inventory).await?);
-        }
+        let (mut lookups, inventory) = self.session.together(self.look_up_all(nodes)).await?;
         // To credentials for another project or region, every server looks deleted.
         let (mut home, here) = (self.home.lock().await, (inventory.project, inventory.region));
         if lookups.iter().any(|lookup| matches!(lookup, Lookup::Found(_))) {
@@ -43,6 +38,15 @@ impl Instances for OpenStack {
 }
 
 impl OpenStack {
+    async fn look_up_all(&self, nodes: &[NodeRef]) -> Result<(Vec<Lookup>, Inventory)> {
+        let (servers, inventory) = (self.session.servers().await?, self.inventory().await?);
+        let mut lookups = Vec::new();
+        for node in nodes {
+            lookups.push(self.look_up(node, &servers, &inventory).await?);
+        }
+        Ok((lookups, inventory))
+    }
+
     async fn inventory(&self) -> Result<Inventory> {
         let login = self.session.login().await?;
         let networking = login.config.networking.clone();

@@ -212,13 +212,13 @@ impl Session {
         &self,
         id: &str,
         change: impl Fn(&T) -> Result<Option<Value>>,
-    ) -> Result<()> {
+    ) -> Result<T> {
         for _ in 0..EDIT_ATTEMPTS {
             let object: T = self.read(id).await?;
-            let Some(fields) = change(&object)? else { return Ok(()) };
+            let Some(fields) = change(&object)? else { return Ok(object) };
             match self.update(&object, fields).await {
                 Err(error) if error.code == "RevisionNumberConstraintFailed" => {}
-                result => return result.map(drop),
+                result => return result,
             }
         }
         let message = format!("cannot {}: something else keeps changing {id}", T::UPDATE);

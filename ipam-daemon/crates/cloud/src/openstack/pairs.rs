@@ -36,7 +36,7 @@ impl OpenStack {
             Ok((!allows(port, range)).then(|| json!({"allowed_address_pairs": pairs})))
         };
         let _turn = self.port_edits.lock().await;
-        self.session.edit(port_id, change).await
+        self.session.edit(port_id, change).await.map(drop)
     }
 
     /// The port may be gone.

@@ -72,7 +72,7 @@ pub fn served_node<'a>(
 #[async_trait]
 impl PodRoutes for OpenStack {
     async fn list(&self, nodes: &[NodeRef]) -> Result<Vec<ListedRoute>> {
-        let (routers, ports) = (self.routers().await?, self.session.owned(&[]).await?);
+        let (routers, ports) = self.routers_and_ports().await?;
         let login = self.session.login().await?;
         let configured = login.config.networking.router_id.as_deref();
         let in_use = configured.map_or_else(|| gateways(nodes, &ports), |id| [id].into());
@@ -95,8 +95,8 @@ impl PodRoutes for OpenStack {
 
     async fn ensure(&self, route: Route, node: &NodeRef) -> Result<()> {
         let ports = self.ports_of(node).await?;
-        let (port, router) = self.path_to(route, &ports).await?;
-        self.add_route(&router.id, OurRoute { purpose: Purpose::PodCidr, route }, port).await
+        let (port, router_id) = self.path_to(route, &ports).await?;
+        self.add_route(&router_id, OurRoute { purpose: Purpose::PodCidr, route }, port).await
     }
 
     async fn delete(&self, route: Route) -> Result<()> {
@@ -127,12 +127,12 @@ impl OpenStack {
         words.filter_map(OurRoute::from_word).collect()
     }
 
-    /// The port that has the route's next hop, and the router in front of it.
+    /// The port that has the route's next hop, and the ID of the router in front of it.
     pub(super) async fn path_to<'a>(
         &self,
         route: Route,
         ports: &'a [Port],
-    ) -> Result<(&'a Port, Router)> {
+    ) -> Result<(&'a Port, String)> {
         let hop = ports.iter().find_map(|port| Some((port, port.fixed_ip(route.next_hop)?)));
         let Some((port, fixed)) = hop else {
             let message = format!("no port of the node's server has {}", route.next_hop);
@@ -177,7 +177,7 @@ impl OpenStack {
     /// The mark goes last, so that a crash leaves nothing unowned.
     pub(super) async fn remove_route(&self, router: &Router, our: OurRoute) -> Result<()> {
         let Route { destination, next_hop } = our.route;
-        let subnets = self.subnets_on(router).await?;
+        let subnets = self.subnets_on(&router.id).await?;
         for port in self.ports_with(next_hop).await? {
             if port.fixed_ip(next_hop).is_some_and(|fixed| subnets.contains(&fixed.subnet_id)) {
                 self.disallow(&port.id, destination).await?;
@@ -189,8 +189,7 @@ impl OpenStack {
             Ok((routes != router.routes).then(|| json!({"routes": routes})))
         };
         let _turn = self.router_edits.lock().await;
-        self.session.edit(&router.id, change).await?;
-        let router: Router = self.session.read(&router.id).await?;
+        let router = self.session.edit(&router.id, change).await?;
         self.session.edit_tags(&router, self.marks.removing(&router.tags, &our.word())).await
     }
 }

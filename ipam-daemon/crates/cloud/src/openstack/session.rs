@@ -124,6 +124,17 @@ impl Session {
         Ok(Login { config: state.config.clone(), token, http: state.http.clone() })
     }
 
+    /// Runs reads whose answers are compared. A new configuration may name another project, and
+    /// half of each would look like servers or ports that are gone.
+    pub async fn together<T>(&self, reads: impl Future<Output = Result<T>>) -> Result<T> {
+        let before = self.login().await?.config;
+        let answers = reads.await?;
+        if Arc::ptr_eq(&before, &self.state.lock().await.config) {
+            return Ok(answers);
+        }
+        Err(Error::new(ErrorKind::Throttled, "the configuration changed while the cloud was read"))
+    }
+
     /// Only reads are repeated: after a write with no answer, the caller must look again.
     pub async fn call(&self, request: &Request) -> Result<Reply> {
         let backoff = ExponentialBuilder::new()

@@ -75,10 +75,10 @@ impl OpenStack {
         Ok(ports)
     }
 
-    /// `router-id`, else the router on the subnet, else the one that is its gateway.
-    pub(super) async fn router_of(&self, subnet: &str) -> Result<Router> {
+    /// The ID in `router-id`, else of the router on the subnet, else of the one that is its gateway.
+    pub(super) async fn router_of(&self, subnet: &str) -> Result<String> {
         if let Some(id) = &self.session.login().await?.config.networking.router_id {
-            return self.session.read(id).await;
+            return Ok(id.clone());
         }
         let mut interfaces = self.interfaces(("fixed_ips", &format!("subnet_id={subnet}"))).await?;
         if interfaces.len() > 1 {
@@ -90,18 +90,23 @@ impl OpenStack {
             let error = Error::new(ErrorKind::Config, message);
             return Err(error.with_advice("attach one, or set router-id under [Route]"));
         };
-        self.session.read(&interface.device_id).await
+        Ok(interface.device_id)
     }
 
     /// The IDs of the subnets that the router is attached to.
-    pub(super) async fn subnets_on(&self, router: &Router) -> Result<BTreeSet<String>> {
-        let interfaces = self.interfaces(("device_id", &router.id)).await?;
+    pub(super) async fn subnets_on(&self, router_id: &str) -> Result<BTreeSet<String>> {
+        let interfaces = self.interfaces(("device_id", router_id)).await?;
         Ok(interfaces.into_iter().flat_map(|port| port.fixed_ips).map(|ip| ip.subnet_id).collect())
     }
 
     async fn interfaces(&self, filter: (&str, &str)) -> Result<Vec<Port>> {
         let owners = ROUTER_INTERFACES.map(|owner| ("device_owner", owner));
         self.session.visible(&[&owners[..], &[filter]].concat()).await
+    }
+
+    pub(super) async fn routers_and_ports(&self) -> Result<(Vec<Router>, Vec<Port>)> {
+        let reads = async { Ok((self.routers().await?, self.session.owned(&[]).await?)) };
+        self.session.together(reads).await
     }
 
     /// The routers that may carry our marks: this project's, and the configured one.

@@ -68,6 +68,9 @@ impl<'de> Visitor<'de> for Cloud {
 
 /// The clouds of a file, by name.
 pub fn read(text: &str) -> Result<BTreeMap<String, Settings>, String> {
+    if let Some(index) = text.lines().position(has_no_break_space_as_blank) {
+        return Err(format!("line {} has a no-break space; type a plain one", index + 1));
+    }
     let file: Option<File> = serde_saphyr::from_str(text).map_err(|error| describe(&error))?;
     let clouds = file.and_then(|file| file.clouds).unwrap_or_default();
     let settings = |cloud: Option<Cloud>| {
@@ -78,6 +81,12 @@ pub fn read(text: &str) -> Result<BTreeMap<String, Settings>, String> {
         settings
     };
     Ok(clouds.into_iter().map(|(name, cloud)| (name, settings(cloud))).collect())
+}
+
+/// Text copied from a web page has them, and YAML takes them for letters.
+fn has_no_break_space_as_blank(line: &str) -> bool {
+    let (key, value) = line.split_once(':').unwrap_or_default();
+    !key.contains('#') && (key.contains('\u{a0}') || value.starts_with('\u{a0}'))
 }
 
 /// Takes the named cloud, or the only one.

@@ -171,6 +171,14 @@ fn the_choice_of_cloud_is_never_guessed() {
 }
 
 #[test]
+fn a_no_break_space_is_named() {
+    for (plain, copied) in [("username: ", "username:\u{a0}"), (" username", "\u{a0}username")] {
+        let message = faults(&CLOUDS.replace(plain, copied), Some("password"));
+        assert!(message.contains("line 12 has a no-break space"), "{message}");
+    }
+}
+
+#[test]
 fn broken_yaml_is_located_but_never_quoted() {
     for password in ["*hunter2", "\"hunter2", "[hunter2]", "hunter2: x", "@hunter2"] {
         let message =

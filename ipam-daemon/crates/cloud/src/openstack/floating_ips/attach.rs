@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
+use futures::TryFutureExt;
 use serde_json::{Value, json};
 
 use super::{Holding, Pass, Place, Tenure};
 use crate::openstack::OpenStack;
 use crate::openstack::marks::TagEdit;
-use crate::openstack::neutron::{FixedIp, FloatingIp, Network};
+use crate::openstack::neutron::{FixedIp, FloatingIp, Network, Router};
 use crate::openstack::topology::{addresses_of, only};
 use crate::{Error, ErrorKind, Machine, Result};
 
@@ -174,7 +175,10 @@ impl OpenStack {
         if let Some(id) = configured.or_else(|| machine.external_network.clone()) {
             return Ok(id);
         }
-        match self.router_of(&fixed.subnet_id).await.map(|router| router.external_gateway_info) {
+        let router = self
+            .router_of(&fixed.subnet_id)
+            .and_then(|id| async move { self.session.read::<Router>(&id).await });
+        match router.await.map(|router| router.external_gateway_info) {
             Ok(Some(gateway)) => return Ok(gateway.network_id),
             Err(error) if error.kind != ErrorKind::Config => return Err(error),
             // The router may be another project's, which we cannot see.

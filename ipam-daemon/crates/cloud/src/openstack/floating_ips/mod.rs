@@ -30,11 +30,15 @@ struct Pass<'a> {
 #[async_trait]
 impl FloatingIps for OpenStack {
     async fn sync(&self, cluster_uid: &str, machines: &[Machine]) -> Result<Synced> {
-        let floating_ips = self.session.owned(&[]).await?;
-        let ports = self.session.owned(&[]).await?;
-        let servers = self.servers_of(machines, &ports).await?;
-        let demand = self.demand(cluster_uid, machines, &servers, &ports).await?;
-        let mut pass = Pass { cloud: self, demand, ports, floating_ips };
+        let reads = async {
+            // Ports first, or an address whose port is deleted in between would look moved.
+            let ports = self.session.owned(&[]).await?;
+            let floating_ips = self.session.owned(&[]).await?;
+            let servers = self.servers_of(machines, &ports).await?;
+            let demand = self.demand(cluster_uid, machines, &servers, &ports).await?;
+            Ok((Pass { cloud: self, demand, ports, floating_ips }, servers))
+        };
+        let (mut pass, servers) = self.session.together(reads).await?;
         // Releases come first: they free quota.
         let mut unreleased = Vec::new();
         for holding in pass.holdings() {
