@@ -8,6 +8,7 @@ mod cluster;
 mod cni;
 pub mod docs;
 mod machine;
+pub mod openstack;
 mod paths;
 mod probe;
 mod process;
