@@ -30,23 +30,30 @@ const DECK: [(Fault, usize); 6] = [
     (Fault::RestartApiServer, 1),
 ];
 
-/// Deals whole decks until it is `enough`, and leaves everything running. Returns what it dealt.
+/// A long run spreads this many faults over its pods. A short one has a single deck.
+const MOST_FAULTS: usize = 140;
+const LEAST_PODS_BETWEEN: usize = 15;
+
+/// Deals whole decks until `wanted` pods have lived, and leaves everything running. Returns what it dealt.
 pub fn wreak(
     run: &Run,
     controller: &mut Process,
-    enough: impl Fn() -> bool,
+    wanted: usize,
 ) -> BTreeMap<Fault, usize> {
     let mut random = fastrand::Rng::with_seed(run.seed);
     let mut dealt = BTreeMap::new();
     let mut boots = 0;
-    while !enough() {
+    let lived = || run.lifecycles.load(Ordering::Relaxed);
+    let between = wanted.div_ceil(MOST_FAULTS).max(LEAST_PODS_BETWEEN);
+    let mut due = 0;
+    while lived() < wanted {
         let mut deck: Vec<_> =
             DECK.iter().flat_map(|(fault, count)| vec![*fault; *count]).collect();
         random.shuffle(&mut deck);
-        let before = run.lifecycles.load(Ordering::Relaxed);
+        
         for fault in deck {
             let victim = &run.nodes[random.usize(..NODES)];
-            // These pauses are the length of the fault, and of the calm after it.
+            // The pauses below are the length of the fault.
             let lasts = Duration::from_millis(random.u64(..3000));
             boots += 1;
             match fault {
@@ -77,11 +84,10 @@ pub fn wreak(
                 }
             }
             *dealt.entry(fault).or_default() += 1;
-            thread::sleep(Duration::from_millis(random.u64(..4000)));
+            due += between;
+eventually("pods to go on coming and going", || lived() >= due);
         }
-        eventually("pods to go on coming and going", || {
-            run.lifecycles.load(Ordering::Relaxed) > before + 20
-        });
+        
     }
     dealt
 }

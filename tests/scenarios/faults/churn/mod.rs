@@ -84,7 +84,7 @@ fn no_duplicate_no_changed_address_and_no_leak() {
         run.churning.store(true, Ordering::Relaxed);
         scope.spawn(|| run.churn());
         let faults =
-            chaos::wreak(run, &mut controller, || run.lifecycles.load(Ordering::Relaxed) >= wanted);
+            chaos::wreak(run, &mut controller, wanted);
         run.churning.store(false, Ordering::Relaxed);
         run.await_all_ready();
         run.assert_nothing_leaks();
@@ -170,11 +170,11 @@ impl Run {
         let mut random = fastrand::Rng::with_seed(self.seed);
         while self.churning.load(Ordering::Relaxed) {
             for pod in self.pods("").unwrap_or_default() {
-                if random.f32() < if pod.ready && !pod.terminating { 0.3 } else { 0.01 } {
+                if random.f32() < if pod.ready && !pod.terminating { 0.4 } else { 0.01 } {
                     self.delete(&pod, random.u8(..3) == 0);
                 }
             }
-            thread::sleep(3 * POLL);
+            thread::sleep(2 * POLL);
         }
     }
 
