@@ -38,8 +38,8 @@ impl Cluster {
         let client = Client::try_from(config).map_err(|error| match error {
             // Its own message would show the proxy's password.
             kube::Error::ProxyProtocolDisabled { .. } => anyhow!(
-                "{url} cannot be asked through a proxy; unset HTTPS_PROXY, https_proxy and the \
-                 kubeconfig's proxy-url, or point a kubeconfig at `kubectl proxy`"
+                "{url} cannot be asked through a SOCKS proxy; give an HTTP proxy in HTTPS_PROXY or \
+                 the kubeconfig's proxy-url, or point a kubeconfig at `kubectl proxy`"
             ),
             other => unusable(other.into()),
         })?;
