@@ -337,11 +337,6 @@ spec:
           status:
             nullable: true
             properties:
-              cloud:
-                additionalProperties:
-                  type: string
-                description: What ipkeeper has made in the cloud for this address.
-                type: object
               delivery:
                 description: The controller's word that the cloud delivers the address
                   to a node, or why it does not.

@@ -35,11 +35,7 @@ const MOST_FAULTS: usize = 140;
 const LEAST_PODS_BETWEEN: usize = 15;
 
 /// Deals whole decks until `wanted` pods have lived, and leaves everything running. Returns what it dealt.
-pub fn wreak(
-    run: &Run,
-    controller: &mut Process,
-    wanted: usize,
-) -> BTreeMap<Fault, usize> {
+pub fn wreak(run: &Run, controller: &mut Process, wanted: usize) -> BTreeMap<Fault, usize> {
     let mut random = fastrand::Rng::with_seed(run.seed);
     let mut dealt = BTreeMap::new();
     let mut boots = 0;
@@ -50,7 +46,7 @@ pub fn wreak(
         let mut deck: Vec<_> =
             DECK.iter().flat_map(|(fault, count)| vec![*fault; *count]).collect();
         random.shuffle(&mut deck);
-        
+
         for fault in deck {
             let victim = &run.nodes[random.usize(..NODES)];
             // The pauses below are the length of the fault.
@@ -85,9 +81,8 @@ pub fn wreak(
             }
             *dealt.entry(fault).or_default() += 1;
             due += between;
-eventually("pods to go on coming and going", || lived() >= due);
+            eventually("pods to go on coming and going", || lived() >= due);
         }
-        
     }
     dealt
 }

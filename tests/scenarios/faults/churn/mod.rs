@@ -83,8 +83,7 @@ fn no_duplicate_no_changed_address_and_no_leak() {
         run.await_all_ready();
         run.churning.store(true, Ordering::Relaxed);
         scope.spawn(|| run.churn());
-        let faults =
-            chaos::wreak(run, &mut controller, wanted);
+        let faults = chaos::wreak(run, &mut controller, wanted);
         run.churning.store(false, Ordering::Relaxed);
         run.await_all_ready();
         run.assert_nothing_leaks();

@@ -92,10 +92,10 @@ impl Events {
             (&object.kind, &object.namespace, &object.name, &object.uid, reason, message)
         );
         let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
-        said.retain(|_, at| at.elapsed() < REPEAT_AFTER);
-        if said.contains_key(&key) {
+        if said.get(&key).is_some_and(|at| at.elapsed() < REPEAT_AFTER) {
             return;
         }
+        said.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         said.insert(key.clone(), Instant::now());
         let api = Api::<Event>::namespaced(
             self.client.clone(),

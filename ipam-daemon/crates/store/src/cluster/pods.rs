@@ -9,7 +9,9 @@ use kube::ResourceExt;
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 pub fn pod_facts(pod: &core::Pod) -> Pod {
-    let static_uid = pod.annotations().get(MIRROR_ANNOTATION).cloned();
+    // Anyone can write this annotation. The kubelet's has no dashes, and so is never a real pod's UID.
+    let static_uid =
+        pod.annotations().get(MIRROR_ANNOTATION).filter(|hash| !hash.contains('-')).cloned();
     let (spec, status) = (pod.spec.as_ref(), pod.status.as_ref());
     let addresses = status.and_then(|status| status.pod_ips.as_ref()).into_iter().flatten();
     Pod {

@@ -1,6 +1,5 @@
 //! IPClaim: whom one address is reserved for, and who has it now.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipkeeper_model::{Claim, Holder, Owner, PoolRef, Release, Successor, parse_claim_name};
@@ -110,9 +109,6 @@ pub struct ClaimSuccessor {
 pub struct IpClaimStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
-    /// What ipkeeper has made in the cloud for this address.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub cloud: BTreeMap<String, String>,
 }
 
 /// The controller's word that the cloud delivers the address to a node, or why it does not.
