@@ -108,7 +108,7 @@ fn power_cycle(victim: &Machinery, next_boot: usize, while_off: impl FnOnce()) {
 }
 
 fn force_delete_pods(run: &Run, victim: &Machinery) {
-    for pod in run.pods(&format!("spec.nodeName={}", victim.node.name())).unwrap_or_default() {
-        run.delete(&pod, true);
+    for pod in run.pods().iter().filter(|pod| pod.node == victim.node.name()) {
+        run.delete(pod, true);
     }
 }

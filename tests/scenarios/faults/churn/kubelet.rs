@@ -18,20 +18,17 @@ use crate::faults::rig::{PodSandbox, addresses_of};
 pub fn play<'a>(run: &'a Run, machinery: &'a Machinery, scope: &'a Scope<'a, '_>) {
     let mut workers = HashMap::<(String, usize), Arc<AtomicBool>>::new();
     while !run.is_over() {
-        thread::sleep(POLL);
+        thread::sleep(POLL / 2);
         let boot =
             machinery.power.read().unwrap().filter(|_| !machinery.cut_off.load(Ordering::Relaxed));
-        let Some((boot, pods)) =
-            boot.zip(run.pods(&format!("spec.nodeName={}", machinery.node.name())))
-        else {
-            continue;
-        };
+        let Some(boot) = boot else { continue };
+        let pods = run.pods();
         workers.retain(|(uid, started_in), stop| {
             let listed = pods.iter().find(|pod| pod.uid == *uid && *started_in == boot);
             stop.store(listed.is_none_or(|pod| pod.terminating), Ordering::Relaxed);
             listed.is_some()
         });
-        for pod in pods {
+        for pod in pods.iter().filter(|pod| pod.node == machinery.node.name()) {
             workers.entry((pod.uid.clone(), boot)).or_insert_with(|| {
                 let stop = Arc::new(AtomicBool::new(pod.terminating));
                 let seed = pod
@@ -42,7 +39,7 @@ pub fn play<'a>(run: &'a Run, machinery: &'a Machinery, scope: &'a Scope<'a, '_>
                     run,
                     machinery,
                     boot,
-                    pod,
+                    pod: pod.clone(),
                     stop: Arc::clone(&stop),
                     random: fastrand::Rng::with_seed(seed),
                 };

@@ -1,6 +1,6 @@
 //! Pods come and go on five daemons and a real API server, while everything fails in turn.
 //!
-//! The kubelets and the scheduler are played by the test. `CHURN_PODS` sets how many pods must have
+//! The kubelets are played by the test. `CHURN_PODS` sets how many pods must have
 //! lived, and `CHURN_SEED` the choice of faults and victims; the threads' timing is not repeatable.
 
 mod chaos;
@@ -8,7 +8,7 @@ mod kubelet;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -44,6 +44,7 @@ struct Run {
     namespace: Namespace,
     nodes: Vec<Machinery>,
     seed: u64,
+    pods: Mutex<Arc<[Pod]>>,
     /// The pod of each sandbox that was ever made.
     sandboxes: Mutex<BTreeMap<String, String>>,
     /// Pods that were wired and then torn down.
@@ -76,7 +77,7 @@ fn no_duplicate_no_changed_address_and_no_leak() {
     let faults = thread::scope(|scope| {
         let (run, _end) = (&run, EndOnDrop(&run));
         let mut controller = run.start_controller();
-        scope.spawn(|| run.schedule());
+        scope.spawn(|| run.follow_pods());
         for machinery in &run.nodes {
             scope.spawn(move || kubelet::play(run, machinery, scope));
         }
@@ -123,8 +124,8 @@ impl Run {
             cut_off: AtomicBool::new(false),
         };
         let nodes = (1..=NODES).map(machinery).collect();
-        let (sandboxes, lifecycles, churning, over) = Default::default();
-        Self { cluster, namespace, nodes, seed, sandboxes, lifecycles, churning, over }
+        let (pods, sandboxes, lifecycles, churning, over) = Default::default();
+        Self { cluster, namespace, nodes, seed, pods, sandboxes, lifecycles, churning, over }
     }
 
     fn start_controller(&self) -> Process {
@@ -135,12 +136,19 @@ impl Run {
         self.over.load(Ordering::Relaxed)
     }
 
-    /// `None` while the API server is away.
-    fn pods(&self, fields: &str) -> Option<Vec<Pod>> {
-        let path =
-            format!("/api/v1/namespaces/{}/pods?fieldSelector={fields}", self.namespace.name);
-        let mut list = self.cluster.api().request("GET", &path, &Value::Null).ok()?;
-        Some(std::mem::take(list["items"].as_array_mut()?).into_iter().map(Pod::from).collect())
+    /// One list serves every kubelet. It stands still while the API server is away.
+    fn follow_pods(&self) {
+        while !self.is_over() {
+            let listed = self.namespace.objects("Pod").request("GET", "", &Value::Null);
+            if let Ok(Value::Array(items)) = listed.map(|mut list| list["items"].take()) {
+                *self.pods.lock().unwrap() = items.into_iter().map(Pod::from).collect();
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    fn pods(&self) -> Arc<[Pod]> {
+        Arc::clone(&self.pods.lock().unwrap())
     }
 
     fn delete(&self, pod: &Pod, force: bool) {
@@ -148,29 +156,13 @@ impl Run {
         self.namespace.objects("Pod").request("DELETE", &pod.name, &options).ok();
     }
 
-    /// Like the real scheduler, it goes on using a node that has only just failed.
-    fn schedule(&self) {
-        let mut random = fastrand::Rng::with_seed(self.seed);
-        while !self.is_over() {
-            for pod in self.pods("spec.nodeName=").unwrap_or_default() {
-                let node = self.nodes[random.usize(..NODES)].node.name();
-                let binding = json!({"metadata": {"name": pod.name}, "target": {"name": node}});
-                self.namespace
-                    .objects("Pod")
-                    .request("POST", &format!("{}/binding", pod.name), &binding)
-                    .ok();
-            }
-            thread::sleep(POLL);
-        }
-    }
-
     /// Mostly deletes running pods, and now and then one that is still being prepared.
     fn churn(&self) {
         let mut random = fastrand::Rng::with_seed(self.seed);
         while self.churning.load(Ordering::Relaxed) {
-            for pod in self.pods("").unwrap_or_default() {
+            for pod in self.pods().iter() {
                 if random.f32() < if pod.ready && !pod.terminating { 0.4 } else { 0.01 } {
-                    self.delete(&pod, random.u8(..3) == 0);
+                    self.delete(pod, random.u8(..3) == 0);
                 }
             }
             thread::sleep(2 * POLL);
@@ -192,11 +184,8 @@ impl Run {
                     claim["spec"]["address"].as_str()?.to_owned(),
                 ))
             });
-            let pods = self
-                .pods("")
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|pod| !pod.name.starts_with("plain"));
+            let pods =
+                self.pods().to_vec().into_iter().filter(|pod| !pod.name.starts_with("plain"));
             let running = pods
                 .flat_map(|pod| pod.ips.into_iter().map(move |address| (pod.uid.clone(), address)));
             let odd = &held.collect::<BTreeSet<_>>() ^ &running.collect();
