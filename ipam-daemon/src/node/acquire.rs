@@ -11,7 +11,7 @@ use ipkeeper_store::{Error, Filter, Freshness, Stored};
 use jiff::Timestamp;
 
 use super::daemon::Daemon;
-use super::failure::{Failure, code};
+use super::failure::{Failure, Patience, code};
 use super::grant::Granted;
 use super::request::Job;
 use super::resolve::Resolved;
@@ -151,7 +151,7 @@ impl Acquisition<'_> {
                 Plan::Create => None,
                 Plan::Yield(claim) => return Err(self.give_way(as_stored(claim)?).await),
                 Plan::Unusable(address) => return Err(self.unusable(address, offer.family).into()),
-                Plan::Wait(obstacle) => return Err(obstacle.into()),
+                Plan::Wait(obstacle) => return Err(self.hindered(obstacle).into()),
             });
         }
         for (offer, step) in offers.iter().zip(steps) {
@@ -226,6 +226,21 @@ impl Acquisition<'_> {
             }
         };
         given_up.await.err().unwrap_or(Stop::Again)
+    }
+
+    /// With no cluster there is no node to fence, and no controller that is about to free anything.
+    pub fn hindered(&self, obstacle: Obstacle) -> Failure {
+        let failure = Failure::from(obstacle.clone());
+        match obstacle {
+            _ if self.daemon.view().is_some() => failure,
+            Obstacle::Held { address, .. } => Failure {
+                fix: format!(
+                    "wait for that container to stop, or run `ipkeeperctl release {address} --force`"
+                ),
+                ..failure
+            },
+            _ => failure.with(Patience::None),
+        }
     }
 
     fn unusable(&self, address: IpAddr, family: Family) -> Failure {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::atomic::Ordering;
 
-use ipkeeper_model::{AddressSet, Claim, Family, Obstacle, Offer, PoolRef, Preference, Source};
+use ipkeeper_model::{AddressSet, Claim, Obstacle, Offer, PoolRef, Preference, Source};
 use ipkeeper_store::{Error, Filter};
 use kube::ResourceExt;
 
@@ -168,19 +168,10 @@ impl Acquisition<'_> {
         match (telling, squatter) {
             (Some(obstacle), _) if !matches!(obstacle, Obstacle::Foreign { .. }) => obstacle.into(),
             (_, Some(squatter)) => squatter,
-            (Some(foreign), None) if offer.usable.count() == 1 => self.exhausted(foreign),
-            _ => self.exhausted(self.no_free_address(offer.family)),
+            (Some(foreign), None) if offer.usable.count() == 1 => self.hindered(foreign),
+            _ => self
+                .hindered(Obstacle::Exhausted(self.resolved.pool.reference.clone(), offer.family)),
         }
-    }
-
-    fn no_free_address(&self, family: Family) -> Obstacle {
-        Obstacle::Exhausted(self.resolved.pool.reference.clone(), family)
-    }
-
-    /// With no cluster, no controller is about to free anything.
-    fn exhausted(&self, obstacle: Obstacle) -> Failure {
-        let failure = Failure::from(obstacle);
-        if self.daemon.view().is_some() { failure } else { failure.with(Patience::None) }
     }
 
     /// crd-ipkeeper's pods hold addresses that have no claims until the controller has made them.

@@ -91,6 +91,7 @@ fn a_successor_waits_for_the_del_and_is_not_hit_by_its_repeat() {
     thread::scope(|scope| {
         let waiting = scope.spawn(|| second.add());
         eventually("the successor to wait", || daemon.log().contains("AddressHeld"));
+        assert!(!daemon.log().contains("kubectl"), "there is no cluster to name");
         first.del();
         assert_eq!(waiting.join().unwrap(), addresses);
     });
