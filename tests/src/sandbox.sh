@@ -43,6 +43,8 @@ route add default via 10.$1.0.1
 route add default via fd00:$1::1
 END
 }
+# Until its link-local address has passed detection, a node cannot solicit for a packet that it forwards.
+sysctl -qw net.ipv6.conf.eth0.accept_dad=0
 configure 200 11 | ip -batch -
 configure 200 3 | ip -n neighbour -batch -
 configure 201 2 | ip -n outside -batch -
