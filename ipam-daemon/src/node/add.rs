@@ -34,12 +34,13 @@ impl Daemon {
 
         let mut pursuit = Pursuit::new();
         let mut stopping = self.stopping.subscribe();
+        // What talks to the store is boxed: it is large, and a burst of calls waits without it.
         // Cut short, a write to the store is as one whose reply was lost.
         let granted = tokio::select! {
             biased;
             () = abandoned => None,
             () = attachment.wanted() => None,
-            granted = self.pursue(&call, &mut pursuit) => Some(granted),
+            granted = Box::pin(self.pursue(&call, &mut pursuit)) => Some(granted),
             _ = stopping.wait_for(|stopping| *stopping) => None,
         };
         let interrupted = || Failure::passing("Interrupted", "the call was cut short", "try again");
@@ -60,7 +61,7 @@ impl Daemon {
                     && self.journal.attached_as(&call.id).is_none()
                     && self.journal.end(&grant).await.is_ok()
                 {
-                    self.untake(pursuit.taken).await;
+                    Box::pin(self.untake(pursuit.taken)).await;
                 }
             }
         }
@@ -163,38 +164,52 @@ impl Daemon {
             veth: veth(call, &grant),
             deleted: false,
         });
-        let wired = async {
-            self.journal.record(&grant).await?;
-            let Some(endpoint) = grant.endpoint() else {
-                return Ok(addresses_only(&grant, default_route));
-            };
-            let wired = self.host.wire(netns, &endpoint).await?;
-            let link = |name: &str, mac: String| {
-                Some(v1::Link { name: name.to_owned(), mac, mtu: wired.mtu })
-            };
-            let addresses = grant.addresses.iter().zip(&wired.gateways);
-            Ok(v1::AddResponse {
-                delegate: false,
-                addresses: addresses
-                    .map(|(granted, gateway)| address(granted.network, Some(*gateway)))
-                    .collect(),
-                routes: wired
-                    .routes
-                    .iter()
-                    .map(|(destination, gateway)| route(*destination, *gateway))
-                    .collect(),
-                host_link: link(&endpoint.host_link, wired.host_mac.to_string()),
-                pod_link: link(&endpoint.ifname, endpoint.mac.to_string()),
-            })
-        };
-        let response: Result<_, Failure> = wired.await;
-        match &response {
-            Ok(_) => {
-                tracing::info!(pod = %job.id, attachment = %call.id, addresses = ?grant.ips().collect::<Vec<_>>(), "added")
+        let commit = self.journal.record(&grant)?;
+        // Only a power cut can lose the line now, and that takes the wiring with it.
+        let (flushed, wired) =
+            tokio::join!(self.journal.flush(commit), self.wire(netns, &grant, default_route));
+        match (wired, flushed) {
+            (Ok(response), Ok(())) => {
+                tracing::info!(pod = %job.id, attachment = %call.id, addresses = ?grant.ips().collect::<Vec<_>>(), "added");
+                Ok(response)
             }
-            Err(_) => self.journal.amend(&call.id, |grant| grant.attachment = None),
+            (Ok(_), Err(error)) => {
+                self.detach(&call.id).await?;
+                Err(error.into())
+            }
+            (Err(failure), _) => {
+                self.journal.amend(&call.id, |grant| grant.attachment = None);
+                Err(failure)
+            }
         }
-        response
+    }
+
+    async fn wire(
+        &self,
+        netns: &Netns,
+        grant: &Grant,
+        default_route: bool,
+    ) -> Result<v1::AddResponse, Failure> {
+        let Some(endpoint) = grant.endpoint() else {
+            return Ok(addresses_only(grant, default_route));
+        };
+        let wired = self.host.wire(netns, &endpoint).await?;
+        let link =
+            |name: &str, mac: String| Some(v1::Link { name: name.to_owned(), mac, mtu: wired.mtu });
+        let addresses = grant.addresses.iter().zip(&wired.gateways);
+        Ok(v1::AddResponse {
+            delegate: false,
+            addresses: addresses
+                .map(|(granted, gateway)| address(granted.network, Some(*gateway)))
+                .collect(),
+            routes: wired
+                .routes
+                .iter()
+                .map(|(destination, gateway)| route(*destination, *gateway))
+                .collect(),
+            host_link: link(&endpoint.host_link, wired.host_mac.to_string()),
+            pod_link: link(&endpoint.ifname, endpoint.mac.to_string()),
+        })
     }
 
     /// Only a pod's first interface does.

@@ -59,15 +59,12 @@ impl Journal {
         lock(&self.0).prepared.insert(key_of(&grant), grant);
     }
 
-    /// Puts a grant on disk, before anything is wired.
-    pub async fn record(&self, grant: &Grant) -> Result<(), FileError> {
-        let commit = {
-            let mut grants = lock(&self.0);
-            let commit = grants.recorded.apply(vec![(key_of(grant), Some(grant.clone()))])?;
-            grants.prepared.remove(&key_of(grant));
-            commit
-        };
-        self.flush(commit).await
+    /// Writes a grant to the file, before anything is wired. The caller flushes it.
+    pub fn record(&self, grant: &Grant) -> Result<Commit, FileError> {
+        let mut grants = lock(&self.0);
+        let commit = grants.recorded.apply(vec![(key_of(grant), Some(grant.clone()))])?;
+        grants.prepared.remove(&key_of(grant));
+        Ok(commit)
     }
 
     /// Notes what has happened to an attachment, if it is still the grant's. It cannot fail: should
@@ -102,7 +99,7 @@ impl Journal {
         self.flush(commit).await
     }
 
-    async fn flush(&self, commit: Commit) -> Result<(), FileError> {
+    pub async fn flush(&self, commit: Commit) -> Result<(), FileError> {
         commit.durable().await.inspect_err(|_| lock(&self.0).recorded.distrust_file())
     }
 }

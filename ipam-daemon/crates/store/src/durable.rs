@@ -7,13 +7,14 @@
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use ipkeeper_model::Explain;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::append_file::{AppendFile, Appended};
 
 /// The file is rewritten once it has this many lines more than twice its entries.
 const SLACK_LINES: usize = 1024;
@@ -57,26 +58,22 @@ pub struct DurableMap<V> {
 }
 
 struct Log {
-    file: Arc<File>,
-    length: u64,
+    file: AppendFile,
     lines: usize,
 }
 
 /// A change that a kill cannot lose. A power cut can, until [`Commit::durable`] has returned.
 #[must_use]
 pub struct Commit {
-    file: Arc<File>,
+    appended: Appended,
     path: PathBuf,
 }
 
 impl Commit {
     /// Waits for the disk. No lock need be held, so that many commits share one flush.
     pub async fn durable(self) -> Result<(), FileError> {
-        let Self { file, path } = self;
-        let flushed = tokio::task::spawn_blocking(move || file.sync_data()).await;
-        flushed
-            .unwrap_or_else(|error| Err(io::Error::other(error)))
-            .map_err(|source| FileError::Io { path, source })
+        let Self { appended, path } = self;
+        appended.flushed().await.map_err(|source| FileError::Io { path, source })
     }
 }
 
@@ -103,11 +100,11 @@ impl<V: Serialize + DeserializeOwned> DurableMap<V> {
 
     /// Makes all of the changes or none. `None` removes a key.
     pub fn apply(&mut self, changes: Vec<(String, Option<V>)>) -> Result<Commit, FileError> {
-        let file = self
+        let appended = self
             .append(&changes)
             .map_err(|source| FileError::Io { path: self.path.clone(), source })?;
         apply(&mut self.entries, changes);
-        Ok(Commit { file, path: self.path.clone() })
+        Ok(Commit { appended, path: self.path.clone() })
     }
 
     /// Makes changes that hold whether or not the disk takes them, such as noting that a link is gone.
@@ -119,7 +116,7 @@ impl<V: Serialize + DeserializeOwned> DurableMap<V> {
         apply(&mut self.entries, changes);
         let path = self.path.clone();
         match appended {
-            Ok(file) => Ok(Commit { file, path }),
+            Ok(appended) => Ok(Commit { appended, path }),
             Err(source) => Err(FileError::Io { path, source }),
         }
     }
@@ -130,16 +127,16 @@ impl<V: Serialize + DeserializeOwned> DurableMap<V> {
         self.log = None;
     }
 
-    fn append(&mut self, changes: &[(String, Option<V>)]) -> io::Result<Arc<File>> {
+    fn append(&mut self, changes: &[(String, Option<V>)]) -> io::Result<Appended> {
         let line = line(changes)?;
         let mut log = match self.log.take() {
             Some(log) if log.lines < 2 * self.entries.len() + SLACK_LINES => log,
             _ => self.rewrite()?,
         };
-        log.file.write_all_at(&line, log.length)?;
-        log.length += line.len() as u64;
+        let appended = log.file.append(&line)?;
         log.lines += 1;
-        Ok(Arc::clone(&self.log.insert(log).file))
+        self.log = Some(log);
+        Ok(appended)
     }
 
     fn rewrite(&self) -> io::Result<Log> {
@@ -159,7 +156,7 @@ impl<V: Serialize + DeserializeOwned> DurableMap<V> {
         std::fs::rename(&temporary, &self.path)?;
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
         File::open(folder.unwrap_or(Path::new(".")))?.sync_all()?;
-        Ok(Log { file: Arc::new(file), length: bytes.len() as u64, lines: self.entries.len() })
+        Ok(Log { file: AppendFile::new(file, bytes.len() as u64), lines: self.entries.len() })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The ipkeeper resources, and the two places that keep them: the API server and a local file.
 
+mod append_file;
 pub mod cluster;
 mod durable;
 pub mod embedded;
