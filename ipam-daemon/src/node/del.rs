@@ -25,7 +25,7 @@ impl Daemon {
         // With no cluster this is quick, and whoever lists or adds next sees its outcome.
         if let Some(grant) = grant.filter(|_| self.view().is_none()) {
             let _pod = self.pod_locks.lock(&grant.pod.uid).await;
-            self.settle_logging(&grant.pod.uid).await;
+            Box::pin(self.settle_logging(&grant.pod.uid)).await;
         }
         self.schedule.soon();
         Ok(())

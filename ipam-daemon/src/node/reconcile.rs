@@ -73,6 +73,7 @@ impl Daemon {
                 self.end_expired().await;
                 self.unwire_orphans(&mut orphaned_since);
                 self.report_problems();
+                ipkeeper_dataplane::return_free_memory();
             }
             let mut unfinished = self.drop_dead_attachments(sweep).await;
             if self.not_ready().is_none() {

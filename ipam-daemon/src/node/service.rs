@@ -26,7 +26,7 @@ impl Service {
         T: Send + 'static,
         Call: Future<Output = Result<T, Failure>> + Send + 'static,
     {
-        let (daemon, call) = (Arc::clone(&self.0), call(Arc::clone(&self.0)));
+        let (daemon, call) = (Arc::clone(&self.0), Box::pin(call(Arc::clone(&self.0))));
         let outcome = tokio::spawn(async move {
             let outcome = daemon.metrics.call(verb, call).await;
             daemon.schedule.soon();

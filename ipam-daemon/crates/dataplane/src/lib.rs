@@ -10,6 +10,7 @@ mod error;
 mod host;
 mod kernel;
 mod mac;
+mod memory;
 mod netfilter;
 mod netns;
 mod pod;
@@ -25,6 +26,7 @@ pub use endpoint::{Endpoint, LINK_PREFIX, Mode, PodAddress, Wired, host_link_nam
 pub use error::{Error, Problem};
 pub use host::Host;
 pub use mac::{InvalidMac, Mac, mac_for};
+pub use memory::return_free_memory;
 pub use netns::Netns;
 pub use state::{Network, NodeRoute};
 pub use topology::{Lan, Topology};

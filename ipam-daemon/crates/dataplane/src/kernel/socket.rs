@@ -1,6 +1,6 @@
 //! A blocking netlink socket, for routing and for netfilter.
 
-use std::{io, os::fd::AsRawFd};
+use std::{cell::Cell, io, os::fd::AsRawFd};
 
 use nix::sys::{
     socket::{MsgFlags, recv, setsockopt, sockopt},
@@ -20,12 +20,16 @@ const HEADER_LEN: usize = 16;
 const BUFFER_LEN: usize = 32 * 1024;
 const DUMP_ATTEMPTS: usize = 10;
 
+thread_local! {
+    /// Shared by a thread's sockets, since every ADD under way has a socket of its own.
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 /// It stays in the network namespace of the thread that opened it.
 #[derive(Debug)]
 pub struct Socket {
     socket: sys::Socket,
     sequence: u32,
-    buffer: Vec<u8>,
 }
 
 /// One message from the kernel, with its header.
@@ -45,7 +49,7 @@ impl Socket {
         let socket = sys::Socket::new(protocol)?;
         socket.set_cap_ack(true)?;
         setsockopt(&socket, sockopt::ReceiveTimeout, &TimeVal::new(10, 0))?;
-        Ok(Self { socket, sequence: 0, buffer: vec![0; BUFFER_LEN] })
+        Ok(Self { socket, sequence: 0 })
     }
 
     /// Makes a change and waits for the kernel's word.
@@ -92,14 +96,22 @@ impl Socket {
         mut each: impl FnMut(Reply),
     ) -> io::Result<bool> {
         self.send(messages)?;
+        let mut buffer = BUFFER.take();
+        buffer.resize(BUFFER_LEN, 0);
+        let consistent = self.receive(&mut buffer, &mut each);
+        BUFFER.set(buffer);
+        consistent
+    }
+
+    fn receive(&self, buffer: &mut [u8], each: &mut dyn FnMut(Reply)) -> io::Result<bool> {
         let mut consistent = true;
         loop {
-            let length = match recv(self.socket.as_raw_fd(), &mut self.buffer, MsgFlags::empty()) {
+            let length = match recv(self.socket.as_raw_fd(), buffer, MsgFlags::empty()) {
                 Err(nix::Error::EINTR) => continue,
                 other => other?,
             };
             // Replies with another number are left over from a request that failed early.
-            for reply in replies(&self.buffer[..length]).filter(|r| r.word(8) == self.sequence) {
+            for reply in replies(&buffer[..length]).filter(|r| r.word(8) == self.sequence) {
                 consistent &= reply.half_word(6) & NLM_F_DUMP_INTR == 0;
                 if !matches!(reply.half_word(4), NLMSG_DONE | NLMSG_ERROR) {
                     each(reply);
