@@ -1,5 +1,8 @@
 //! The gRPC API of the ipkeeper node daemon.
 
+#[cfg(test)]
+mod released;
+
 use prost::Message;
 
 /// Version 1. It only ever gains fields and calls.

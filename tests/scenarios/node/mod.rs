@@ -11,5 +11,6 @@ mod hosts;
 mod install;
 mod ipam;
 mod rig;
+mod skew;
 mod teardown;
 mod wiring;
