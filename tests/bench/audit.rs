@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -51,6 +53,16 @@ impl Mark {
 
     pub fn requests(&self, user: &str) -> f64 {
         self.since(user).count() as f64
+    }
+
+    /// How long the API server took to answer the daemon's lists, in all.
+    pub fn listing_time(&self) -> Duration {
+        let at = |time: &Value| time.as_str().unwrap().parse::<Timestamp>().unwrap();
+        let took = |list: Value| {
+            at(&list["stageTimestamp"]).duration_since(at(&list["requestReceivedTimestamp"]))
+        };
+        let lists = self.since(DAEMON).filter(|event| event["verb"] == "list");
+        lists.map(|list| took(list).unsigned_abs()).sum()
     }
 
     /// Attempts, whether or not they succeeded, on the resources that `counted` picks.

@@ -10,14 +10,17 @@ use crate::rig::Rig;
 use crate::timing::{percentile, time, time_together};
 use crate::usage;
 
-const ROUNDS: usize = 100;
+const ROUNDS: usize = 300;
 const UNNOTICED_ROUNDS: usize = 50;
 const BURSTS: usize = 3;
 const BURST_SIZE: usize = 110;
 /// What a kubelet leaves between the binding of a pod and its ADD.
-const NOTICE: Duration = Duration::from_millis(300);
+pub const NOTICE: Duration = Duration::from_millis(300);
 /// Lets the kernel finish deleting a link, so that no call pays for the one before it.
 const SETTLE: Duration = Duration::from_millis(30);
+/// Longer than the daemon takes to hand back the memory of a burst.
+const REST: Duration = Duration::from_secs(12);
+const IDLE: Duration = Duration::from_secs(30);
 const NODE: &str = "node1";
 const POOL: &str = "calls";
 
@@ -36,9 +39,8 @@ pub fn measure(rig: &Rig) -> (Vec<Comparison>, Vec<Row>) {
     let node = rig.cluster.machine(NODE);
     let daemon = rig.cluster.node_daemon(NODE, &[]);
     let mut comparisons = one_at_a_time(rig, &node);
-    let (burst, memory) = all_at_once(rig, &node, &daemon);
-    let costs = vec![
-        Row::at_most("Node daemon's resident memory with 110 pods", memory, 20.0, " MB"),
+    let (burst, mut costs) = all_at_once(rig, &node, &daemon);
+    costs.extend([
         Row::at_most(
             "Node daemon's claim writes in a fixed-address pod's life",
             writes_per_pod(rig, &node, Some(POOL)),
@@ -46,7 +48,7 @@ pub fn measure(rig: &Rig) -> (Vec<Comparison>, Vec<Row>) {
             "",
         ),
         Row::at_most("The same for a pod-CIDR pod", writes_per_pod(rig, &node, None), 0.0, ""),
-    ];
+    ]);
     daemon.terminate();
     let _daemon = rig.cluster.node_daemon(NODE, &["--probe-timeout=0s"]);
     comparisons.extend([without_notice(rig, &node), burst]);
@@ -113,12 +115,12 @@ fn without_notice(rig: &Rig, node: &Machine) -> Comparison {
     compare("Fixed-address ADD, no notice, no probe, p50", &ours, &theirs, 50, 1.5)
 }
 
-/// The comparison, and the most memory that the daemon had with all the pods attached.
-fn all_at_once(rig: &Rig, node: &Machine, daemon: &Process) -> (Comparison, f64) {
+/// The comparison, and what the daemon costs with the pods of the last burst attached.
+fn all_at_once(rig: &Rig, node: &Machine, daemon: &Process) -> (Comparison, Vec<Row>) {
     eprintln!("timing {BURSTS} bursts of {BURST_SIZE} ADDs");
-    let (mut ours, mut theirs, mut memory) = (Vec::new(), Vec::new(), 0.0_f64);
+    let (mut ours, mut theirs, mut costs) = (Vec::new(), Vec::new(), Vec::new());
     let containers: Vec<_> = (0..BURST_SIZE).map(|_| node.container()).collect();
-    for _ in 0..BURSTS {
+    for burst in 1..=BURSTS {
         let references: Vec<_> = containers.iter().map(baseline).collect();
         sleep(NOTICE);
         theirs.push(time_together(node, &references, "ADD"));
@@ -130,14 +132,29 @@ fn all_at_once(rig: &Rig, node: &Machine, daemon: &Process) -> (Comparison, f64)
             .unzip();
         sleep(NOTICE);
         ours.push(time_together(node, &calls, "ADD"));
-        memory = memory.max(usage::megabytes(daemon, "VmRSS"));
+        if burst == BURSTS {
+            costs.extend(when_full(daemon));
+        }
         time_together(node, &calls, "DEL");
         pods.iter().for_each(|pod| rig.delete(pod));
         rig.await_held(NODE, 0);
         rig.await_counted(POOL, 0);
     }
     containers.iter().for_each(Container::destroy);
-    (compare("110 fixed-address ADDs at once, in all", &ours, &theirs, 50, 0.5), memory)
+    (compare("110 fixed-address ADDs at once, in all", &ours, &theirs, 50, 0.5), costs)
+}
+
+fn when_full(daemon: &Process) -> [Row; 3] {
+    sleep(REST);
+    let (memory, share) = (usage::megabytes(daemon, "VmRSS"), usage::processor_share(daemon, IDLE));
+    [
+        Row::at_most("Node daemon's resident memory with 110 pods", memory, 20.0, " MB"),
+        Row::untargeted(
+            "Its peak, in a burst of 110 calls",
+            format!("{:.1} MB", usage::megabytes(daemon, "VmHWM")),
+        ),
+        Row::at_most("Its share of a core, idle with 110 pods", share, 0.1, "%"),
+    ]
 }
 
 fn writes_per_pod(rig: &Rig, node: &Machine, pool: Option<&str>) -> f64 {

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use ipkeeper_tests::{Process, eventually};
 
 use crate::audit::{CONTROLLER, DAEMON};
+use crate::calls::NOTICE;
 use crate::report::{Row, Table, figure, verdict};
 use crate::rig::Rig;
-use crate::timing::{percentile, time};
+use crate::timing::{milliseconds, percentile, time};
 use crate::{seed, usage};
 
 const STEPS: [std::ops::Range<usize>; 2] = [0..1000, 1000..10_000];
@@ -19,7 +20,15 @@ const REST: Duration = Duration::from_secs(10);
 const NODE: &str = "node1";
 /// It has no daemon, and holds the seeded claims.
 const OTHER_NODE: &str = "node2";
-const MEASURES: [&str; 3] = ["ADD with no notice, p50, ms", "API requests", "API traffic, kB"];
+/// The last has no target, and explains the one before it.
+const MEASURES: [&str; 5] = [
+    "ADD, p50, ms",
+    "API requests",
+    "API traffic, kB",
+    "ADD with no notice, p50, ms",
+    "API server's time in lists, ms",
+];
+type Costs = [f64; MEASURES.len()];
 
 const HEADER: &[&str] = &[
     "Claims lie in",
@@ -30,7 +39,7 @@ const HEADER: &[&str] = &[
     "Target, at most",
 ];
 
-fn growth(layout: &str, costs: &[[f64; 3]]) -> Vec<Vec<String>> {
+fn growth(layout: &str, costs: &[Costs]) -> Vec<Vec<String>> {
     let row = |(index, what): (usize, &str)| {
         let (small, large) = (costs[0][index], costs[1][index]);
         let ratio = large / small;
@@ -40,19 +49,19 @@ fn growth(layout: &str, costs: &[[f64; 3]]) -> Vec<Vec<String>> {
             figure(small),
             figure(large),
             format!("{ratio:.2}x"),
-            verdict(ratio, 1.2, "x"),
+            if index + 1 < MEASURES.len() { verdict(ratio, 1.2, "x") } else { String::new() },
         ]
     };
     MEASURES.into_iter().enumerate().map(row).collect()
 }
 
 /// The [`MEASURES`] over whole pod lives, one after another.
-fn allocate(rig: &Rig, pool: impl Fn(usize) -> String) -> [f64; 3] {
+fn allocate(rig: &Rig, pool: impl Fn(usize) -> String) -> Costs {
     let node = rig.cluster.machine(NODE);
-    let (mark, traffic) = (rig.audit.mark(), usage::kilobytes(&node));
-    let life = |index| {
+    let life = |index, notice| {
         let container = node.container();
         let (pod, cni) = rig.bind(&container, Rig::pod(NODE, Some(&pool(index))));
+        sleep(notice);
         let latency = time(&node, &cni, "ADD");
         cni.del();
         rig.delete(&pod);
@@ -62,12 +71,19 @@ fn allocate(rig: &Rig, pool: impl Fn(usize) -> String) -> [f64; 3] {
         sleep(Duration::from_millis(40));
         latency
     };
-    let latencies: Vec<_> = (0..ALLOCATIONS).map(life).collect();
-    let count = ALLOCATIONS as f64;
+    // A daemon's first allocation also reads every pool, once.
+    life(0, Duration::ZERO);
+    let (mark, traffic) = (rig.audit.mark(), usage::kilobytes(&node));
+    let [noticed, unnoticed] = [NOTICE, Duration::ZERO].map(|notice| {
+        percentile(&Vec::from_iter((0..ALLOCATIONS).map(|index| life(index, notice))), 50)
+    });
+    let count = 2.0 * ALLOCATIONS as f64;
     [
-        percentile(&latencies, 50),
+        noticed,
         mark.requests(DAEMON) / count,
         (usage::kilobytes(&node) - traffic) / count,
+        unnoticed,
+        milliseconds(mark.listing_time()) / count,
     ]
 }
 
@@ -112,7 +128,7 @@ pub fn one_pool() -> [Table; 2] {
         nearly_full.push(allocate(&rig, |_| "big".to_owned()));
     }
     rig.await_counted("big", STEPS[1].end);
-    standing.extend(at_rest(&rig, &daemon));
+    standing.push(at_rest(&rig));
     standing.extend(restart(&rig, &controller, "one pool and 10,000 pods"));
     let rows =
         [growth("one pool, half full", &half_full), growth("one pool, 99% full", &nearly_full)]
@@ -147,19 +163,11 @@ pub fn many_pools() -> [Table; 2] {
     ]
 }
 
-fn at_rest(rig: &Rig, daemon: &Process) -> [Row; 2] {
-    let (mark, before) = (rig.audit.mark(), usage::processor_time(daemon));
+fn at_rest(rig: &Rig) -> Row {
+    let mark = rig.audit.mark();
     sleep(REST);
-    let share = usage::processor_time(daemon).saturating_sub(before).div_duration_f64(REST);
-    [
-        Row::at_most("Idle node daemon's share of a core", share * 100.0, 0.1, "%"),
-        Row::at_most(
-            "Controller's writes in 10 s at rest, but for its Lease",
-            mark.writes(CONTROLLER, |resource| resource != "leases"),
-            0.0,
-            "",
-        ),
-    ]
+    let writes = mark.writes(CONTROLLER, |resource| resource != "leases");
+    Row::at_most("Controller's writes in 10 s at rest, but for its Lease", writes, 0.0, "")
 }
 
 /// Replaces the controller, leaving it a new pool to count.

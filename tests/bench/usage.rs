@@ -1,9 +1,12 @@
 //! What a process or a machine has used, as the kernel counts it.
 
 use std::fs;
+use std::thread::sleep;
 use std::time::Duration;
 
 use ipkeeper_tests::{Machine, Process};
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 
 /// `field` is VmRSS, or VmHWM for the peak.
 pub fn megabytes(process: &Process, field: &str) -> f64 {
@@ -12,12 +15,12 @@ pub fn megabytes(process: &Process, field: &str) -> f64 {
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-/// Of its living threads.
-pub fn processor_time(process: &Process) -> Duration {
-    let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
-    let stats =
-        threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    stats.map(|stat| Duration::from_nanos(stat.split(' ').next().unwrap().parse().unwrap())).sum()
+/// The percentage of one core that it uses over the time to come.
+pub fn processor_share(process: &Process, over: Duration) -> f64 {
+    let clock = clock_getcpuclockid(Pid::from_raw(process.pid().try_into().unwrap())).unwrap();
+    let before = clock.now().unwrap();
+    sleep(over);
+    100.0 * Duration::from(clock.now().unwrap() - before).div_duration_f64(over)
 }
 
 /// Sent and received on the uplink.
