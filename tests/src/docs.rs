@@ -36,7 +36,11 @@ impl Page {
     /// The first fenced block.
     #[track_caller]
     pub fn example(&self) -> &str {
-        self.0.split("```").nth(1).and_then(|block| block.split_once('\n')).expect("no example").1
+        self.examples().next().expect("no example")
+    }
+
+    pub fn examples(&self) -> impl Iterator<Item = &str> {
+        self.0.split("```").skip(1).step_by(2).filter_map(|block| Some(block.split_once('\n')?.1))
     }
 
     /// The words with this prefix in the first column of the tables.

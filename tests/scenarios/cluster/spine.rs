@@ -1,5 +1,6 @@
 //! The whole path, on two nodes that have nothing but the image and the manifest.
 
+use ipkeeper_tests::docs::Page;
 use ipkeeper_tests::{Cluster, Install, Namespace, PORT, Pod, Traffic, Workload, eventually, json};
 
 const ADDRESS: &str = "10.200.1.140";
@@ -32,6 +33,7 @@ fn a_deployment_keeps_its_address_across_a_drain_and_a_daemon_restart() {
     });
     assert_pods_and_services_work(&cluster, &namespace, &second, &plain);
     assert_daemon_restart_drops_nothing(&cluster, &second, &plain);
+    assert_the_manual_removes_it(&cluster);
 }
 
 /// Ready only once the kubelet reaches it.
@@ -121,4 +123,23 @@ fn assert_daemon_restart_drops_nothing(cluster: &Cluster, fixed: &Pod, [near, fa
     cluster.await_installed();
     traffic.into_iter().for_each(Traffic::assert_lossless);
     assert_has_the_address(cluster, fixed);
+}
+
+fn assert_the_manual_removes_it(cluster: &Cluster) {
+    let removal = Page::read("install.md").section("## Removal");
+    let steps: Vec<_> = removal.examples().collect();
+    let [_with_helm, programs, reservations] = steps[..] else { panic!("{steps:?}") };
+    let remaining = || cluster.kubectl("get --ignore-not-found -o name -f manifests/ipkeeper.yaml");
+
+    cluster.admin(programs, "").expect_success(programs);
+    for node in ["node1", "node2"] {
+        let traces = cluster.machine(node).run("ip link; ls /etc/cni/net.d /opt/cni/bin");
+        assert!(!traces.contains("ipk"), "{traces}");
+    }
+    let kept = remaining();
+    assert!(kept.lines().all(|name| name.starts_with("customresourcedefinition")), "{kept}");
+    assert_eq!(cluster.objects("IPClaim").list().len(), 1);
+
+    cluster.admin(reservations, "").expect_success(reservations);
+    assert_eq!(remaining(), "");
 }

@@ -140,8 +140,9 @@ impl Cluster {
     /// Runs a shell script on the control machine with `KUBECONFIG` set, for kubectl, helm or ipkeeperctl.
     #[track_caller]
     pub fn admin(&self, script: &str, stdin: &str) -> Output {
-        let mut shell = command("sh");
-        shell.args(["-ec", script]).current_dir(crate::repository());
+        // kubectl and helm may wait for ever.
+        let mut shell = command("timeout");
+        shell.args(["--verbose", "5m", "sh", "-ec", script]).current_dir(crate::repository());
         shell
             .env("KUBECONFIG", self.kubeconfig())
             .env("KUBECACHEDIR", self.lab.dir.join("kubectl-cache"));
