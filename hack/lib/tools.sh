@@ -2,6 +2,11 @@
 # Installs missing programs: system packages with apt-get, all else into $TOOLS.
 
 KUBERNETES_VERSION=1.34.3
+# Of the server tarballs, as that version's changelog gives them.
+declare -A KUBERNETES_SHA512=(
+    [amd64]=6dacc62cf3def4873c680bd308fa88eb0ee857e4ca4e19723921172f7e6d4f7f774ea7742d59fa051807856896affb4fe86e55fc2612e2c3f729e5e10cde3200
+    [arm64]=788e89509219b22e08ec436bc4ba39ccf47237b78253bdb26b1d2287c22d2edabacb8f2102d657fd259e3c7d2d2b671ba33ca60383beabd480873bcc30773d7b
+)
 ETCD_VERSION=3.5.16
 CONTAINERD2_VERSION=2.1.9
 
@@ -66,36 +71,30 @@ from_debian() (
         cd usr/bin && "./$1" --version >/dev/null && install "$@" "$folder"
 )
 
-# download URL CHECKSUMS-URL FILE: checks the file against the SHA-256 published beside it.
-download() {
-    local sums sum
-    say "downloading $1"
-    if ! { sums=$(curl -fsSL "$2") && curl -fsSL -o "$3" "$1"; }; then die "could not download $1"; fi
-    sum=$(sha256sum <"$3" | cut -d' ' -f1)
-    grep -q "^$sum" <<<"$sums" || die "$1 does not match its checksum in $2"
-}
-
-# from_archive URL CHECKSUMS-URL FOLDER PROGRAM...: the programs lie one folder deep in a tarball.
+# from_archive URL CHECKSUM FOLDER PROGRAM...: takes programs from a tarball. CHECKSUM is its SHA-512,
+# or the URL of a list that has its SHA-256.
 from_archive() (
-    local scratch
+    local url=$1 checksum=$2 folder=$3 scratch
+    shift 3
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    download "$1" "$2" "$scratch/archive"
-    mkdir -p "$3"
-    cd "$scratch" && tar -xzf archive --strip-components=1 && install "${@:4}" "$3"
+    say "downloading $url"
+    cd "$scratch" || exit
+    curl -fsSL -o archive "$url" || die "could not download $url; put $* in PATH instead"
+    if [[ $checksum == *://* ]]; then
+        curl -fsSL -o sums "$checksum" && grep -q "^$(sha256sum <archive | cut -d' ' -f1)" sums
+    else
+        sha512sum --check --status <<<"$checksum  archive"
+    fi || die "$url does not match its checksum, $checksum"
+    tar -xzf archive --transform='s,.*/,,' --wildcards "${@/#/*/}" && install -D -t "$folder" "$@"
 )
 
 need_kubernetes() {
-    local programs=(kubectl kubelet kube-{apiserver,controller-manager,scheduler,proxy}) program url
-    have_all "${programs[@]}" && return
-    from_conda "$(echo kubernetes-{server,node,client}="$KUBERNETES_VERSION")" "${programs[@]}" && return
-    mkdir -p "$TOOLS"
-    for program in "${programs[@]}"; do
-        url=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/$(host_arch)/$program
-        download "$url" "$url.sha256" "$TOOLS/.download"
-        chmod +x "$TOOLS/.download"
-        mv "$TOOLS/.download" "$TOOLS/$program"
-    done
+    local programs=(kubectl kubelet kube-{apiserver,controller-manager,scheduler,proxy}) url
+    url=https://dl.k8s.io/v$KUBERNETES_VERSION/kubernetes-server-linux-$(host_arch).tar.gz
+    have_all "${programs[@]}" ||
+        from_conda "$(echo kubernetes-{server,node,client}="$KUBERNETES_VERSION")" "${programs[@]}" ||
+        from_archive "$url" "${KUBERNETES_SHA512[$(host_arch)]}" "$TOOLS" "${programs[@]}"
 }
 
 # Before 3.5, the API server cannot stream lists or serve them from its cache.
