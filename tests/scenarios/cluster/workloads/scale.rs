@@ -31,7 +31,7 @@ fn peak_megabytes(process: &Process) -> u64 {
     peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
 }
 
-/// `CLAIMS=20000` makes it a full-size run, and `--nocapture` shows its figures.
+/// `CLAIMS=20000` makes it a full-size run, and `RUST_TEST_NOCAPTURE=1` shows its figures.
 #[test]
 fn many_claims_grow_no_object_and_cause_no_writes_at_rest() {
     let count: u32 = std::env::var("CLAIMS").map_or(600, |text| text.parse().unwrap());
