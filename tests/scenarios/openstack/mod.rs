@@ -4,6 +4,7 @@
 //! controllers do not run either: the tests write its objects as it would.
 
 mod cluster_api;
+mod configured;
 mod crashes;
 mod credentials;
 mod fixed_addresses;
