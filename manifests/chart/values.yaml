@@ -42,7 +42,7 @@ node:
   extraArgs: []
   nodeSelector:
     kubernetes.io/os: linux
-  # Above the peaks in docs/performance.md, here and for the controller.
+  # Memory is above the peaks in docs/performance.md, here and for the controller.
   resources:
     requests: {cpu: 10m, memory: 32Mi}
 
