@@ -724,7 +724,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: What other nodes need to know of the Node of this name. Its daemon
-          writes it.
+          writes it, or else the controller.
         properties:
           spec:
             properties:
@@ -755,6 +755,14 @@ spec:
                 default: []
                 description: The networks that the node has an address in and reaches
                   with no router.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 1024
+                type: array
+              nodeAddresses:
+                default: []
+                description: The addresses of its Node, with the internal ones first.
                 items:
                   maxLength: 64
                   type: string
@@ -831,6 +839,11 @@ spec:
                       type: string
                   type: object
                 type: array
+              standIn:
+                default: ""
+                description: Empty if its daemon wrote it. Otherwise the controller
+                  did, and this is Ready or NotReady, as its Node is.
+                type: string
               subnets:
                 default: []
                 description: The names of the IPSubnets that it can serve.
@@ -1065,6 +1078,76 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: ipindexes.ipkeeper.generals.space
+spec:
+  group: ipkeeper.generals.space
+  names:
+    kind: IPIndex
+    plural: ipindexes
+    singular: ipindex
+  scope: Cluster
+  versions:
+  - name: v1
+    schema:
+      openAPIV3Schema:
+        description: The claims of one owner, MAC, namespace or node. Only ipkeeper
+          writes these, and it rebuilds them from the claims.
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: What the controller vouches for, in the IPIndex "cluster".
+                  Without it, nodes list and watch for themselves.
+                nullable: true
+                properties:
+                  claimsListed:
+                    default: false
+                    description: Every claim is in its IPIndex, and every daemon keeps
+                      it so.
+                    type: boolean
+                  hasRoutedClaims:
+                    default: false
+                    description: A pod has had an address that other nodes need a
+                      route to.
+                    type: boolean
+                  limitsListed:
+                    default: 0
+                    description: Stands for the IPSubnets whose namespaceLimit can
+                      be counted from IPIndexes, or is 0.
+                    format: int32
+                    type: integer
+                  migrated:
+                    default: false
+                    description: No StaticIP has crd-ipkeeper's records.
+                    type: boolean
+                  nodesListed:
+                    default: false
+                    description: Every Node has an IPNode.
+                    type: boolean
+                  relaysClaims:
+                    default: false
+                    description: Each node's claims are in an IPIndex of its own.
+                    type: boolean
+                type: object
+              entries:
+                additionalProperties:
+                  type: string
+                description: 'By a claim''s name, with "/REPLICA" if it has one: listed,
+                  held, idle or leaving. For a node, the claim''s version.'
+                type: object
+            type: object
+        required:
+        - spec
+        title: IpIndex
+        type: object
+    served: true
+    storage: true
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1081,7 +1164,8 @@ rules:
   - apiGroups: [ipkeeper.generals.space]
     resources: [staticips, ipclaims]
     verbs: [get, list, watch, create, update, patch, delete]
-  - {apiGroups: [ipkeeper.generals.space], resources: [ipsubnets, ipnodes], verbs: [get, list, watch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipsubnets], verbs: [get, list, watch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipindexes, ipnodes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [ipkeeper.generals.space], resources: [iphistories], verbs: [get, list, watch, create, update, delete]}
   - apiGroups: [ipkeeper.generals.space]
     resources: [staticips/status, ipsubnets/status, ipclaims/status]
@@ -1103,6 +1187,7 @@ rules:
   - {apiGroups: [ipkeeper.generals.space], resources: [ipsubnets, iprouters], verbs: [list, watch]}
   - {apiGroups: [ipkeeper.generals.space], resources: [ipclaims], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [ipkeeper.generals.space], resources: [ipnodes], verbs: [list, watch, create, patch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipindexes], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1437,6 +1522,7 @@ spec:
         resourceNames:
           - ipclaims.ipkeeper.generals.space
           - iphistories.ipkeeper.generals.space
+          - ipindexes.ipkeeper.generals.space
           - ipnodes.ipkeeper.generals.space
           - iprouters.ipkeeper.generals.space
           - ipsubnets.ipkeeper.generals.space
@@ -1489,7 +1575,7 @@ spec:
     resourceRules:
       - apiGroups: [ipkeeper.generals.space]
         apiVersions: ["*"]
-        resources: [ipclaims, ipnodes]
+        resources: [ipclaims, ipindexes, ipnodes]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: node-daemon
@@ -1505,12 +1591,21 @@ spec:
       expression: "oldObject == null ? [] : oldObject.?spec.?rivals.orValue([])"
     - name: newRivals
       expression: "object == null ? [] : object.?spec.?rivals.orValue([])"
+    - name: oldEntries
+      expression: "oldObject == null ? {} : oldObject.?spec.?entries.orValue({})"
+    - name: newEntries
+      expression: "object == null ? {} : object.?spec.?entries.orValue({})"
   validations:
     - expression: variables.node != ''
       message: this token names no node; a node daemon must use the token of its own pod
       reason: Forbidden
     - expression: request.resource.resource != 'ipnodes' || request.name == variables.node
       messageExpression: "'node ' + variables.node + ' may not write the IPNode of ' + request.name"
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'ipindexes' ||
+        (request.name.matches('^(owner|mac|namespace)-') && variables.oldEntries.all(entry, entry in variables.newEntries))
+      message: a node may only add entries, and only to the IPIndex of an owner, a MAC or a namespace
       reason: Forbidden
     - expression: variables.oldHolder in ['', variables.node]
       messageExpression: "'node ' + variables.node + ' may not change a claim that node ' + variables.oldHolder + ' holds'"

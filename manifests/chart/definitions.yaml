@@ -676,7 +676,9 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: What other nodes need to know of the Node of this name. Its daemon writes it.
+        description: >-
+          What other nodes need to know of the Node of this name. Its daemon writes it,
+          or else the controller.
         properties:
           spec:
             properties:
@@ -705,6 +707,14 @@ spec:
               lans:
                 default: []
                 description: The networks that the node has an address in and reaches with no router.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 1024
+                type: array
+              nodeAddresses:
+                default: []
+                description: The addresses of its Node, with the internal ones first.
                 items:
                   maxLength: 64
                   type: string
@@ -781,6 +791,12 @@ spec:
                       type: string
                   type: object
                 type: array
+              standIn:
+                default: ""
+                description: >-
+                  Empty if its daemon wrote it. Otherwise the controller did, and this is Ready
+                  or NotReady, as its Node is.
+                type: string
               subnets:
                 default: []
                 description: The names of the IPSubnets that it can serve.
@@ -1007,6 +1023,74 @@ spec:
         required:
         - spec
         title: IpHistory
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ipindexes.ipkeeper.generals.space
+spec:
+  group: ipkeeper.generals.space
+  names:
+    kind: IPIndex
+    plural: ipindexes
+    singular: ipindex
+  scope: Cluster
+  versions:
+  - name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The claims of one owner, MAC, namespace or node. Only ipkeeper writes these,
+          and it rebuilds them from the claims.
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: >-
+                  What the controller vouches for, in the IPIndex "cluster". Without it, nodes
+                  list and watch for themselves.
+                nullable: true
+                properties:
+                  claimsListed:
+                    default: false
+                    description: Every claim is in its IPIndex, and every daemon keeps it so.
+                    type: boolean
+                  hasRoutedClaims:
+                    default: false
+                    description: A pod has had an address that other nodes need a route to.
+                    type: boolean
+                  limitsListed:
+                    default: 0
+                    description: >-
+                      Stands for the IPSubnets whose namespaceLimit can be counted from IPIndexes, or
+                      is 0.
+                    format: int32
+                    type: integer
+                  migrated:
+                    default: false
+                    description: No StaticIP has crd-ipkeeper's records.
+                    type: boolean
+                  nodesListed:
+                    default: false
+                    description: Every Node has an IPNode.
+                    type: boolean
+                  relaysClaims:
+                    default: false
+                    description: Each node's claims are in an IPIndex of its own.
+                    type: boolean
+                type: object
+              entries:
+                additionalProperties:
+                  type: string
+                description: "By a claim's name, with \"/REPLICA\" if it has one: listed, held, idle or leaving. For a node, the claim's version."
+                type: object
+            type: object
+        required:
+        - spec
+        title: IpIndex
         type: object
     served: true
     storage: true

@@ -12,6 +12,8 @@ use crate::{second_network, usage};
 
 const ROUNDS: usize = 300;
 const UNNOTICED_ROUNDS: usize = 50;
+const IDLING_ROUNDS: usize = 100;
+const IDLING: Duration = Duration::from_millis(50);
 const BURSTS: usize = 3;
 const BURST_SIZE: usize = 110;
 /// The time that a kubelet takes from the binding of a pod to its ADD.
@@ -39,6 +41,7 @@ pub fn measure(rig: &Rig) -> (Vec<Comparison>, Vec<Row>) {
     let node = rig.cluster.machine(NODE);
     let daemon = rig.cluster.node_daemon(NODE, &[]);
     let mut comparisons = one_at_a_time(rig, &node);
+    comparisons.push(after_idling(rig, &node));
     let (burst, mut costs) = all_at_once(rig, &node, &daemon);
     costs.extend([
         Row::at_most(
@@ -99,6 +102,25 @@ fn one_at_a_time(rig: &Rig, node: &Machine) -> Vec<Comparison> {
     ]
 }
 
+/// Before each call the processor has had time to sleep, as on a quiet node.
+fn after_idling(rig: &Rig, node: &Machine) -> Comparison {
+    let mut times: [Vec<f64>; 2] = Default::default();
+    for round in 0..IDLING_ROUNDS {
+        let containers = [(); 2].map(|()| node.container());
+        let (pod, ours) = rig.bind(&containers[0], Rig::pod(NODE, Some(POOL)));
+        let calls = [ours, baseline(&containers[1])];
+        sleep(NOTICE - IDLING);
+        for index in [round % 2, 1 - round % 2] {
+            sleep(IDLING);
+            times[index].push(time(node, &calls[index], "ADD"));
+        }
+        calls.iter().for_each(Cni::del);
+        rig.delete(&pod);
+        containers.iter().for_each(Container::destroy);
+    }
+    compare("Fixed-address ADD after 50 ms idle, p50", &times[0], &times[1], 50, 0.3)
+}
+
 fn without_notice(rig: &Rig, node: &Machine) -> Comparison {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..UNNOTICED_ROUNDS {
@@ -142,7 +164,7 @@ fn all_at_once(rig: &Rig, node: &Machine, daemon: &Process) -> (Comparison, Vec<
         rig.await_counted(POOL, 0);
     }
     containers.iter().for_each(Container::destroy);
-    (compare("110 fixed-address ADDs at once, in all", &ours, &theirs, 50, 0.5), costs)
+    (compare("110 fixed-address ADDs at once, in all", &ours, &theirs, 50, 0.3), costs)
 }
 
 fn when_full(daemon: &Process) -> [Row; 3] {

@@ -12,7 +12,7 @@ pub fn measure(rig: &Rig) -> Row {
     eprintln!("starting {NODES} daemons on one pool");
     rig.pool("contended", &seed::range(0..POOL_SIZE), "never");
     seed::in_parallel(0..POOL_SIZE / 2, |index| {
-        seed::claim(rig, "contended", seed::address(index), None)
+        seed::reservation(rig, "contended", seed::address(index))
     });
     rig.await_counted("contended", POOL_SIZE / 2);
     let nodes: Vec<_> = (1..=NODES).map(|number| format!("node{number}")).collect();

@@ -1,16 +1,19 @@
 //! Measures the binaries in `IPKEEPER_BINARIES`. Run it through `hack/bench`.
 
-mod audit;
+mod allocations;
 mod calls;
 mod chart;
 mod contention;
+mod control_plane;
+mod datapath;
 mod failover;
 mod handover;
+mod large;
+mod many_pools;
 mod policy;
 mod racks;
 mod report;
 mod rig;
-mod scale;
 mod second_network;
 mod seed;
 mod timing;
@@ -26,11 +29,12 @@ fn main() {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
     let everything = arguments.iter().all(|argument| argument == "--write");
-    let parts: [(_, &dyn Fn() -> Vec<Table>); 6] = [
+    let parts: [(_, &dyn Fn() -> Vec<Table>); 7] = [
         ("calls", &|| on_one_node(has("--write")).into()),
         ("failover", &failover::measure),
-        ("one-pool", &|| scale::one_pool().into()),
-        ("many-pools", &|| scale::many_pools().into()),
+        ("datapath", &datapath::measure),
+        ("large", &large::measure),
+        ("many-pools", &many_pools::measure),
         ("policy", &|| policy::measure().into()),
         ("racks", &racks::measure),
     ];
@@ -46,6 +50,7 @@ fn main() {
 fn on_one_node(write_chart: bool) -> [Table; 2] {
     let rig = Rig::start("bench", contention::NODES);
     let _controller = rig.controller();
+    rig.await_vouched("claimsListed");
     let (comparisons, mut costs) = calls::measure(&rig);
     costs.push(handover::measure(&rig));
     costs.push(contention::measure(&rig));

@@ -1,12 +1,12 @@
 //! A control plane, nodes with no kubelet, and the part that a kubelet would play.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
+use ipkeeper_tests::audit::Audit;
 use ipkeeper_tests::{
     Cluster, Cni, Container, Namespace, Process, Value, Workload, eventually, json,
 };
-
-use crate::audit::Audit;
 
 pub struct Rig {
     pub namespace: Namespace,
@@ -17,7 +17,7 @@ pub struct Rig {
 impl Rig {
     pub fn start(name: &str, nodes: usize) -> Self {
         eprintln!("starting the lab {name}");
-        let audit = Audit::new();
+        let audit = Audit::default();
         let cluster = Cluster::options(name)
             .bare(nodes)
             .set("LAB_SECOND_NETWORK", "node1")
@@ -36,6 +36,24 @@ impl Rig {
 
     pub fn controller(&self) -> Process {
         self.cluster.machine("control").spawn(&mut self.cluster.controller_command())
+    }
+
+    /// Starts a controller. Returns it with the seconds from its taking the Lease until it `works`.
+    pub fn take_over(&self, works: impl FnOnce()) -> (Process, f64) {
+        let leases = self.cluster.api().objects("Lease", Some("kube-system"));
+        let renewed = || leases.get("ipkeeper-controller").unwrap()["spec"]["renewTime"].take();
+        let (before, controller) = (renewed(), self.controller());
+        eventually("the Lease to be taken", || renewed() != before);
+        let start = Instant::now();
+        works();
+        (controller, start.elapsed().as_secs_f64())
+    }
+
+    pub fn await_vouched(&self, fact: &str) {
+        eventually(&format!("the controller to vouch for {fact}"), || {
+            let index = self.cluster.objects("IPIndex").get("cluster").unwrap_or_default();
+            if index["spec"]["cluster"][fact] == true { Ok(()) } else { Err(index) }
+        });
     }
 
     /// Makes or changes a StaticIP on the LAN.

@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::thread;
 
-use ipkeeper_model::{Owner, PoolRef};
-use ipkeeper_tests::{Value, json};
+use ipkeeper_model::{IndexName, Owner, PoolRef};
+use ipkeeper_tests::json;
 
 use crate::rig::Rig;
 
@@ -29,17 +29,18 @@ pub fn in_parallel(indexes: Range<usize>, job: impl Fn(usize) + Sync) {
     });
 }
 
-/// Writes a claim as a daemon would have: held by `pod`, or idle if there is none.
-pub fn claim(rig: &Rig, pool: &str, address: Ipv4Addr, pod: Option<&Value>) {
-    let namespace = rig.namespace.name.clone();
-    let name = pod.map_or_else(
-        || format!("gone-{address}"),
-        |pod| pod["metadata"]["name"].as_str().unwrap().to_owned(),
-    );
+/// Writes an idle claim and its index, as a daemon would have left them.
+pub fn reservation(rig: &Rig, pool: &str, address: Ipv4Addr) {
+    let (namespace, name) = (rig.namespace.name.clone(), format!("gone-{address}"));
     let owner =
         Owner { namespace: namespace.clone(), kind: "Pod".to_owned(), name, ..Owner::default() };
     let pool = PoolRef::StaticIp { namespace, name: pool.to_owned() };
-    let mut claim = json!({
+    rig.cluster.objects("IPIndex").create(&json!({
+        "apiVersion": "ipkeeper.generals.space/v1", "kind": "IPIndex",
+        "metadata": {"name": IndexName::of_owner(&owner).to_string()},
+        "spec": {"entries": {address.to_string(): "listed"}},
+    }));
+    rig.cluster.objects("IPClaim").create(&json!({
         "apiVersion": "ipkeeper.generals.space/v1", "kind": "IPClaim",
         "metadata": {
             "name": address,
@@ -49,13 +50,5 @@ pub fn claim(rig: &Rig, pool: &str, address: Ipv4Addr, pod: Option<&Value>) {
             "address": address, "pool": pool.to_string(), "release": "never", "epoch": 1,
             "owner": {"namespace": owner.namespace, "kind": owner.kind, "name": owner.name},
         },
-    });
-    if let Some(pod) = pod {
-        let node = &pod["spec"]["nodeName"];
-        claim["metadata"]["labels"]["ipkeeper.generals.space/node"] = node.clone();
-        claim["metadata"]["finalizers"] = json!(["ipkeeper.generals.space/held"]);
-        claim["spec"]["release"] = "pod".into();
-        claim["spec"]["holder"] = json!({"node": node, "bootId": "seed", "podUid": pod["metadata"]["uid"], "podName": owner.name});
-    }
-    rig.cluster.objects("IPClaim").create(&claim);
+    }));
 }

@@ -8,12 +8,16 @@ use ipkeeper_tests::{Machine, Process};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
+pub fn processor_time(process: &Process) -> Duration {
+    let clock = clock_getcpuclockid(Pid::from_raw(process.pid().try_into().unwrap())).unwrap();
+    clock.now().unwrap().into()
+}
+
 /// The percentage of one core that it uses over the time to come.
 pub fn processor_share(process: &Process, over: Duration) -> f64 {
-    let clock = clock_getcpuclockid(Pid::from_raw(process.pid().try_into().unwrap())).unwrap();
-    let before = clock.now().unwrap();
+    let before = processor_time(process);
     sleep(over);
-    100.0 * Duration::from(clock.now().unwrap() - before).div_duration_f64(over)
+    100.0 * (processor_time(process) - before).div_duration_f64(over)
 }
 
 /// Sent and received on the uplink.

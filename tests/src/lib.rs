@@ -4,6 +4,7 @@
 //! Kubernetes started by `hack/lab`. Both are made of [`Machine`]s. Helpers panic when they fail;
 //! those named `try_` return the failure instead.
 
+pub mod audit;
 mod cluster;
 mod cni;
 pub mod docs;

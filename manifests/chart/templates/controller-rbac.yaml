@@ -21,7 +21,8 @@ rules:
   - apiGroups: [ipkeeper.generals.space]
     resources: [staticips, ipclaims]
     verbs: [get, list, watch, create, update, patch, delete]
-  - {apiGroups: [ipkeeper.generals.space], resources: [ipsubnets, ipnodes], verbs: [get, list, watch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipsubnets], verbs: [get, list, watch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipindexes, ipnodes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [ipkeeper.generals.space], resources: [iphistories], verbs: [get, list, watch, create, update, delete]}
   - apiGroups: [ipkeeper.generals.space]
     resources: [staticips/status, ipsubnets/status, ipclaims/status]

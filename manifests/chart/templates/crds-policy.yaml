@@ -15,6 +15,7 @@ spec:
         resourceNames:
           - ipclaims.ipkeeper.generals.space
           - iphistories.ipkeeper.generals.space
+          - ipindexes.ipkeeper.generals.space
           - ipnodes.ipkeeper.generals.space
           - iprouters.ipkeeper.generals.space
           - ipsubnets.ipkeeper.generals.space

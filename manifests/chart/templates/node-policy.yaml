@@ -11,7 +11,7 @@ spec:
     resourceRules:
       - apiGroups: [ipkeeper.generals.space]
         apiVersions: ["*"]
-        resources: [ipclaims, ipnodes]
+        resources: [ipclaims, ipindexes, ipnodes]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: node-daemon
@@ -27,12 +27,21 @@ spec:
       expression: "oldObject == null ? [] : oldObject.?spec.?rivals.orValue([])"
     - name: newRivals
       expression: "object == null ? [] : object.?spec.?rivals.orValue([])"
+    - name: oldEntries
+      expression: "oldObject == null ? {} : oldObject.?spec.?entries.orValue({})"
+    - name: newEntries
+      expression: "object == null ? {} : object.?spec.?entries.orValue({})"
   validations:
     - expression: variables.node != ''
       message: this token names no node; a node daemon must use the token of its own pod
       reason: Forbidden
     - expression: request.resource.resource != 'ipnodes' || request.name == variables.node
       messageExpression: "'node ' + variables.node + ' may not write the IPNode of ' + request.name"
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'ipindexes' ||
+        (request.name.matches('^(owner|mac|namespace)-') && variables.oldEntries.all(entry, entry in variables.newEntries))
+      message: a node may only add entries, and only to the IPIndex of an owner, a MAC or a namespace
       reason: Forbidden
     - expression: variables.oldHolder in ['', variables.node]
       messageExpression: "'node ' + variables.node + ' may not change a claim that node ' + variables.oldHolder + ' holds'"

@@ -21,6 +21,7 @@ rules:
   - {apiGroups: [ipkeeper.generals.space], resources: [ipsubnets, iprouters], verbs: [list, watch]}
   - {apiGroups: [ipkeeper.generals.space], resources: [ipclaims], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [ipkeeper.generals.space], resources: [ipnodes], verbs: [list, watch, create, patch]}
+  - {apiGroups: [ipkeeper.generals.space], resources: [ipindexes], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

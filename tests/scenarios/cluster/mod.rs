@@ -2,6 +2,7 @@
 
 pub mod ctl;
 mod install;
+mod lookups;
 mod manual;
 mod network;
 pub mod operators;

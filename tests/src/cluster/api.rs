@@ -97,8 +97,10 @@ impl Api {
         let root = if api_version == "v1" { "api" } else { "apis" };
         let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
         let kind = kind.to_lowercase();
-        let plural =
-            kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"));
+        let plural = match kind.strip_suffix('y') {
+            Some(stem) => format!("{stem}ies"),
+            None => format!("{kind}{}", if kind.ends_with('x') { "es" } else { "s" }),
+        };
         Objects { api: self.clone(), path: format!("/{root}/{api_version}{scope}/{plural}") }
     }
 
@@ -121,7 +123,7 @@ pub(super) fn api_version(kind: &str) -> &'static str {
         | "ServiceAccount" => "v1",
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
         "CronJob" | "Job" => "batch/v1",
-        "IPClaim" | "IPHistory" | "IPNode" | "IPRouter" | "IPSubnet" | "StaticIP" => {
+        "IPClaim" | "IPHistory" | "IPIndex" | "IPNode" | "IPRouter" | "IPSubnet" | "StaticIP" => {
             "ipkeeper.generals.space/v1"
         }
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",

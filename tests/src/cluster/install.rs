@@ -62,7 +62,9 @@ impl Cluster {
         let rest: Vec<_> =
             manifest.split("\n---\n").filter(|document| !runs_pods(document)).collect();
         self.admin("kubectl apply -f -", &rest.join("\n---\n")).expect_success("kubectl apply");
-        for kind in ["IPClaim", "IPHistory", "IPNode", "IPRouter", "IPSubnet", "StaticIP"] {
+        for kind in
+            ["IPClaim", "IPHistory", "IPIndex", "IPNode", "IPRouter", "IPSubnet", "StaticIP"]
+        {
             eventually("the CRDs to be served", || {
                 self.objects(kind).request("GET", "", &Value::Null)
             });

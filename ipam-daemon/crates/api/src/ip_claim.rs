@@ -15,11 +15,6 @@ use serde::{Deserialize, Serialize};
 pub const HELD_FINALIZER: &str = "ipkeeper.generals.space/held";
 pub const NAMESPACE_LABEL: &str = "ipkeeper.generals.space/namespace";
 
-/// The runtime may name any namespace for a container, so the name itself need not fit a label.
-pub fn namespace_label(name: &str) -> String {
-    Owner { namespace: name.to_owned(), ..Owner::default() }.label()
-}
-
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "ipkeeper.generals.space",

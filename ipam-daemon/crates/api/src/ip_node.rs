@@ -17,7 +17,7 @@ pub const MAX_NODE_PROBLEMS: usize = 256;
     root = "IpNode",
     category = "ipkeeper",
     derive = "PartialEq",
-    doc = "What other nodes need to know of the Node of this name. Its daemon writes it.",
+    doc = "What other nodes need to know of the Node of this name. Its daemon writes it, or else the controller.",
     printcolumn(name = "LANs", type_ = "string", json_path = ".spec.lans"),
     printcolumn(name = "Subnets", type_ = "string", json_path = ".spec.subnets"),
     printcolumn(name = "Delegates", type_ = "boolean", json_path = ".spec.delegates")
@@ -40,6 +40,13 @@ pub struct IpNodeSpec {
     #[serde(default, rename = "podCIDRs")]
     #[schemars(length(max = 2), inner(length(max = 64)))]
     pub pod_cidrs: Vec<String>,
+    /// The addresses of its Node, with the internal ones first.
+    #[serde(default)]
+    #[schemars(length(max = MAX_NODE_ADDRESSES), inner(length(max = 64)))]
+    pub node_addresses: Vec<String>,
+    /// Empty if its daemon wrote it. Otherwise the controller did, and this is Ready or NotReady, as its Node is.
+    #[serde(default)]
+    pub stand_in: String,
     /// The names of the IPSubnets that it can serve.
     #[serde(default)]
     pub subnets: Vec<String>,

@@ -4,6 +4,7 @@
 
 mod ip_claim;
 mod ip_history;
+mod ip_index;
 mod ip_node;
 mod ip_router;
 mod ip_subnet;
@@ -13,9 +14,10 @@ mod static_ip;
 
 pub use ip_claim::{
     ClaimBrokenRevision, ClaimFailover, ClaimHolder, ClaimOwner, ClaimSuccessor, Delivery,
-    HELD_FINALIZER, IpClaim, IpClaimSpec, IpClaimStatus, NAMESPACE_LABEL, namespace_label,
+    HELD_FINALIZER, IpClaim, IpClaimSpec, IpClaimStatus, NAMESPACE_LABEL,
 };
 pub use ip_history::{IpHistory, IpHistorySpec, PastHolder};
+pub use ip_index::{CLUSTER_INDEX, ClusterFacts, IpIndex, IpIndexSpec};
 pub use ip_node::{
     AddressProblem, IpNode, IpNodeSpec, MAX_NODE_ADDRESSES, MAX_NODE_PROBLEMS, SessionRecord,
 };
@@ -44,5 +46,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         IpNode::crd(),
         IpRouter::crd(),
         IpHistory::crd(),
+        IpIndex::crd(),
     ]
 }

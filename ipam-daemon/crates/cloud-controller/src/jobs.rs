@@ -41,6 +41,10 @@ impl<'a, K: Clone + Eq + Hash + Send + 'a, G: Clone + PartialEq> Jobs<'a, K, G> 
         Self { running: FuturesUnordered::new(), last: HashMap::new(), repeat_after, wake: None }
     }
 
+    pub fn has_room(&self) -> bool {
+        self.running.len() < AT_ONCE
+    }
+
     /// Starts the job if its goal is new or due again. Offer every job before each `next`.
     pub fn offer<F>(&mut self, key: K, goal: G, job: impl FnOnce(G) -> F)
     where
@@ -54,7 +58,7 @@ impl<'a, K: Clone + Eq + Hash + Send + 'a, G: Clone + PartialEq> Jobs<'a, K, G> 
                 return;
             }
         }
-        if self.running.len() < AT_ONCE {
+        if self.has_room() {
             // The pauses keep growing for as long as the goal stays the same.
             let repeated = self.last.remove(&key).filter(|last| last.goal == goal);
             let pauses = repeated.map_or_else(|| RETRIES.build(), |last| last.pauses);

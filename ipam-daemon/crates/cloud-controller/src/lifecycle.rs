@@ -15,21 +15,22 @@ use crate::node_ref::node_ref;
 
 const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 
+/// `found` is a node whose instance was found lately.
 pub async fn follow(
     context: &LoopContext,
     node: &NodeView,
     lookup: &Lookup,
-    all: &[NodeRef],
+    found: Option<&NodeRef>,
 ) -> Result<()> {
     if is_off(lookup) && !is_believable(context, node, lookup).await? {
         return Ok(());
     }
     match lookup {
-        Lookup::Found(Instance { power: Power::Off, .. }) => stopped(context, node, all).await,
+        Lookup::Found(Instance { power: Power::Off, .. }) => stopped(context, node, found).await,
         Lookup::Found(_) if node.has_taint(SHUTDOWN) => {
             Ok(NodeWriter::new(&context.client, node).set_taint(SHUTDOWN, false).await?)
         }
-        Lookup::Gone if !node.ready => gone(context, node, all).await,
+        Lookup::Gone if !node.ready => gone(context, node, found).await,
         _ => Ok(()),
     }
 }
@@ -62,7 +63,7 @@ async fn is_believable(context: &LoopContext, node: &NodeView, lookup: &Lookup) 
     Ok(false)
 }
 
-async fn stopped(context: &LoopContext, node: &NodeView, all: &[NodeRef]) -> Result<()> {
+async fn stopped(context: &LoopContext, node: &NodeView, found: Option<&NodeRef>) -> Result<()> {
     let message = format!("the cloud says that the instance of {} is stopped", node.name);
     if !node.has_taint(SHUTDOWN) {
         NodeWriter::new(&context.client, node).set_taint(SHUTDOWN, true).await?;
@@ -73,12 +74,12 @@ async fn stopped(context: &LoopContext, node: &NodeView, all: &[NodeRef]) -> Res
             NodeCondition { holds: false, reason: Reason::InstanceStopped.to_string(), message };
         NodeWriter::new(&context.client, node).set_condition("Ready", &not_ready).await?;
     }
-    fence(context, node, all).await
+    fence(context, node, found).await
 }
 
-async fn gone(context: &LoopContext, node: &NodeView, all: &[NodeRef]) -> Result<()> {
-    fence(context, node, all).await?;
-    if node.deleting || ask_again(context, node, all).await? != Some(Lookup::Gone) {
+async fn gone(context: &LoopContext, node: &NodeView, found: Option<&NodeRef>) -> Result<()> {
+    fence(context, node, found).await?;
+    if node.deleting || ask_again(context, node, found).await? != Lookup::Gone {
         return Ok(());
     }
     let same = Preconditions { uid: Some(node.uid.clone()), resource_version: None };
@@ -95,7 +96,7 @@ async fn gone(context: &LoopContext, node: &NodeView, all: &[NodeRef]) -> Result
     Ok(())
 }
 
-async fn fence(context: &LoopContext, node: &NodeView, all: &[NodeRef]) -> Result<()> {
+async fn fence(context: &LoopContext, node: &NodeView, found: Option<&NodeRef>) -> Result<()> {
     let is_still_off = || async {
         // Another machine may have registered under the name since our cache was filled.
         let fresh = read_object::<Node>(&Api::all(context.client.clone()), &node.name)
@@ -104,8 +105,8 @@ async fn fence(context: &LoopContext, node: &NodeView, all: &[NodeRef]) -> Resul
         if fresh.is_some_and(|fresh| fresh.uid != node.uid) {
             return Ok(false);
         }
-        let lookup = ask_again(context, node, all).await?;
-        Result::<_>::Ok(lookup.as_ref().is_some_and(is_off))
+        let lookup = ask_again(context, node, found).await?;
+        Result::<_>::Ok(is_off(&lookup))
     };
     for claim in
         fence_node(&KubeStore::new(context.client.clone()), &node.name, None, is_still_off).await?
@@ -122,8 +123,7 @@ async fn fence(context: &LoopContext, node: &NodeView, all: &[NodeRef]) -> Resul
 async fn ask_again(
     context: &LoopContext,
     node: &NodeView,
-    all: &[NodeRef],
-) -> Result<Option<Lookup>> {
-    let lookups = context.cloud.instances.find(all).await?;
-    Ok(all.iter().zip(lookups).find(|(other, _)| other.name == node.name).map(|(_, lookup)| lookup))
+    found: Option<&NodeRef>,
+) -> Result<Lookup> {
+    Ok(context.cloud.instances.find_one(&node_ref(node), found).await?)
 }

@@ -6,57 +6,103 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use ipkeeper_cloud::{ErrorKind, Instance, InstanceAddress, Lookup, NodeRef};
-use ipkeeper_kube::{NodeView, NodeWriter, Table};
+use ipkeeper_kube::{Feed, NodeView, NodeWriter, Table};
 use ipkeeper_model::Reason;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::args::CloudLoop;
 use crate::context::LoopContext;
 use crate::error::Result;
 use crate::lifecycle;
 use crate::node_ref::{node_ref, node_refs};
-use crate::passes::{begin_pass, wait_for_next_pass};
+use crate::passes::wait_for_next_pass;
 
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 const AT_ONCE: usize = 8;
+/// For more nodes than this, listing all instances takes fewer calls.
+const MOST_ONE_BY_ONE: usize = 32;
 const RETRY: Duration = Duration::from_secs(5);
 
-/// One look-up for the whole cluster serves both this loop and the lifecycle loop.
+/// One look-up for the whole cluster serves both this loop and the lifecycle loop. Between two of
+/// them, only the nodes that have changed are looked up.
 pub async fn run(context: Arc<LoopContext>) {
-    let (mut changes, period) = (context.nodes.changes(), context.args.node_monitor_period);
+    let (context, period) = (&*context, context.args.node_monitor_period);
+    let (mut changes, mut feed) = (context.nodes.changes(), Feed::of(&context.nodes));
+    let (mut next_whole_pass, mut found) = (Instant::now(), None);
+    context.nodes.synced_table().await;
     loop {
-        let done = pass(&context, &begin_pass(&context.nodes, &mut changes).await).await;
-        wait_for_next_pass(&mut changes, if done { period } else { period.min(RETRY) }).await;
+        changes.mark_seen();
+        let changed = Vec::from_iter(feed.advance().into_iter().filter_map(|change| change.after));
+        let done = if Instant::now() >= next_whole_pass || changed.len() > MOST_ONE_BY_ONE {
+            let done = whole_pass(context, feed.table(), &mut found).await;
+            next_whole_pass = Instant::now() + period;
+            done
+        } else {
+            let work = changed.iter().map(|node| follow_one(context, node, found.as_ref()));
+            all_succeed(work.collect()).await
+        };
+        if !done {
+            next_whole_pass = next_whole_pass.min(Instant::now() + RETRY);
+        }
+        wait_for_next_pass(&mut changes, next_whole_pass - Instant::now()).await;
     }
 }
 
-async fn pass(context: &LoopContext, nodes: &Table<NodeView>) -> bool {
+async fn whole_pass(
+    context: &LoopContext,
+    nodes: &Table<NodeView>,
+    found: &mut Option<NodeRef>,
+) -> bool {
     let all = node_refs(nodes);
     let lookups = match context.cloud.instances.find(&all).await {
         Ok(lookups) => lookups,
-        Err(error) => {
-            context.failed(CloudLoop::Node, "instances", &error);
-            let error = error.context("cannot look up the node's instance");
-            for node in nodes.values().filter(|node| node.has_taint(UNINITIALIZED)) {
-                context.events.warn(&**node, &error.diagnosis(Reason::InstanceUnknown));
-            }
-            return false;
-        }
+        Err(error) => return report_failure(context, nodes.values().map(AsRef::as_ref), error),
     };
     let off = nodes.values().zip(&lookups).filter(|(_, lookup)| lifecycle::is_off(lookup));
     let off: HashSet<_> = off.map(|(node, _)| node.uid.as_str()).collect();
     context.kubelets.retain(|uid| off.contains(uid));
-    let work: Vec<_> = nodes
-        .values()
-        .zip(&lookups)
-        .map(|(node, lookup)| follow(context, node, lookup, &all))
-        .collect();
+    let is_found = |(node, lookup): &(NodeRef, _)| {
+        node.provider_id.is_some() && matches!(lookup, &&Lookup::Found(_))
+    };
+    *found = all.into_iter().zip(&lookups).find(is_found).map(|(node, _)| node);
+    let work =
+        nodes.values().zip(&lookups).map(|(node, it)| follow(context, node, it, found.as_ref()));
+    all_succeed(work.collect()).await
+}
+
+async fn follow_one(context: &LoopContext, node: &NodeView, found: Option<&NodeRef>) -> bool {
+    match context.cloud.instances.find_one(&node_ref(node), found).await {
+        Ok(lookup) => follow(context, node, &lookup, found).await,
+        Err(error) => report_failure(context, [node].into_iter(), error),
+    }
+}
+
+async fn all_succeed(work: Vec<impl Future<Output = bool>>) -> bool {
     let outcomes: Vec<bool> = stream::iter(work).buffer_unordered(AT_ONCE).collect().await;
     !outcomes.contains(&false)
 }
 
-async fn follow(context: &LoopContext, node: &NodeView, lookup: &Lookup, all: &[NodeRef]) -> bool {
+fn report_failure<'a>(
+    context: &LoopContext,
+    nodes: impl Iterator<Item = &'a NodeView>,
+    error: ipkeeper_cloud::Error,
+) -> bool {
+    context.failed(CloudLoop::Node, "instances", &error);
+    let error = error.context("cannot look up the node's instance");
+    for node in nodes.filter(|node| node.has_taint(UNINITIALIZED)) {
+        context.events.warn(node, &error.diagnosis(Reason::InstanceUnknown));
+    }
+    false
+}
+
+async fn follow(
+    context: &LoopContext,
+    node: &NodeView,
+    lookup: &Lookup,
+    found: Option<&NodeRef>,
+) -> bool {
     let mut outcomes = Vec::new();
     match lookup {
         // No kubelet runs on a stopped instance, so it may be the wrong one.
@@ -71,7 +117,8 @@ async fn follow(context: &LoopContext, node: &NodeView, lookup: &Lookup, all: &[
         _ => {}
     }
     if context.args.runs(CloudLoop::Lifecycle) {
-        outcomes.push((CloudLoop::Lifecycle, lifecycle::follow(context, node, lookup, all).await));
+        outcomes
+            .push((CloudLoop::Lifecycle, lifecycle::follow(context, node, lookup, found).await));
     }
     for (controller, outcome) in &outcomes {
         if let Err(error) = outcome {

@@ -32,6 +32,8 @@ struct NeededRoutes<'a> {
 struct CloudRoutes {
     listed: BTreeMap<Route, ListedRoute>,
     ours: BTreeSet<Route>,
+    /// The others, by destination.
+    foreign: BTreeMap<IpNetwork, Vec<Route>>,
 }
 
 pub async fn run(context: Arc<LoopContext>, namespace: String) {
@@ -70,11 +72,13 @@ async fn pass(
     let mut record = RouteRecord::read(&context.client, namespace).await?;
     let listed = context.cloud.routes.list(&node_refs(nodes)).await?;
     let marked = listed.iter().filter(|listed| listed.marked).map(|listed| listed.route);
-    let ours = marked.chain(record.routes.iter().copied()).collect();
-    let in_cloud = CloudRoutes {
-        ours,
-        listed: listed.into_iter().map(|listed| (listed.route, listed)).collect(),
-    };
+    let ours: BTreeSet<_> = marked.chain(record.routes.iter().copied()).collect();
+    let mut foreign = BTreeMap::<_, Vec<_>>::new();
+    for ListedRoute { route, .. } in listed.iter().filter(|listed| !ours.contains(&listed.route)) {
+        foreign.entry(route.destination).or_default().push(*route);
+    }
+    let listed = listed.into_iter().map(|listed| (listed.route, listed)).collect();
+    let in_cloud = CloudRoutes { listed, ours, foreign };
     let needs: Vec<_> = nodes.values().map(|node| needed(context, node, &in_cloud)).collect();
     let wanted: BTreeSet<Route> = needs.iter().flat_map(|needed| needed.routes.clone()).collect();
 
@@ -87,7 +91,9 @@ async fn pass(
     let (mut routes, mut done) = (record.routes.clone(), true);
     // Any route may be that of a Node which has never been readable.
     let knows_all = context.nodes.unreadable().keys().all(|node| nodes.contains_key(node));
-    for route in in_cloud.ours.iter().filter(|it| knows_all && is_stale(**it, &needs, &wanted)) {
+    let undecided = undecided(&needs);
+    let is_stale = |route: &&Route| knows_all && !undecided.contains(&route.destination);
+    for route in in_cloud.ours.difference(&wanted).filter(is_stale).collect::<Vec<_>>() {
         match context.cloud.routes.delete(*route).await {
             Ok(()) => {
                 tracing::info!(%route, "deleted a route that no node needs");
@@ -111,9 +117,7 @@ async fn pass(
 impl CloudRoutes {
     /// Someone else's route to the same destination.
     fn conflicting(&self, route: Route) -> Option<&Route> {
-        let conflicting =
-            |other: &&Route| other.destination == route.destination && **other != route;
-        self.listed.keys().filter(conflicting).find(|other| !self.ours.contains(other))
+        self.foreign.get(&route.destination)?.iter().find(|other| **other != route)
     }
 }
 
@@ -165,13 +169,13 @@ fn needed<'a>(
     needed
 }
 
-/// Whether no node needs the route. While a node's next hop is unknown, its old route stays.
-fn is_stale(route: Route, needs: &[NeededRoutes<'_>], wanted: &BTreeSet<Route>) -> bool {
-    let undecided = |needed: &NeededRoutes<'_>| {
-        needed.node.pod_cidrs.contains(&route.destination)
-            && needed.routes.iter().all(|own| own.destination != route.destination)
-    };
-    !wanted.contains(&route) && !needs.iter().any(undecided)
+/// The pod CIDRs whose next hops are unknown. Their old routes stay meanwhile.
+fn undecided(needs: &[NeededRoutes<'_>]) -> BTreeSet<IpNetwork> {
+    let cidrs =
+        needs.iter().flat_map(|needed| needed.node.pod_cidrs.iter().map(move |it| (needed, *it)));
+    let unrouted =
+        cidrs.filter(|(needed, cidr)| needed.routes.iter().all(|it| it.destination != *cidr));
+    unrouted.map(|(_, cidr)| cidr).collect()
 }
 
 /// Returns the node's routes that are in place.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ipkeeper_cloud::{
     BalancerNode, BalancerRequest, BalancerStatus, Ingress, ServicePort, ServiceRef,
 };
-use ipkeeper_kube::{NodeView, Table};
+use ipkeeper_kube::{NodeView, Table, key};
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -76,9 +76,9 @@ impl ServiceView {
     pub fn with_endpoints(&self, slices: &Table<UdpEndpoints>) -> Self {
         let (mut view, id) = (self.clone(), &self.request.id);
         if self.request.health_check_node_port.is_some() {
-            let own = slices.iter().filter(|((namespace, _), slice)| {
-                *namespace == id.namespace && slice.service == id.name
-            });
+            let beside =
+                slices.range(key(&id.namespace, "")..).take_while(|it| it.0.0 == id.namespace);
+            let own = beside.filter(|(_, slice)| slice.service == id.name);
             view.request.udp_nodes = own.flat_map(|(_, slice)| slice.nodes.clone()).collect();
         }
         view

@@ -32,30 +32,41 @@ impl<'a> Acting<'a> {
     }
 
     /// Returns the times at which the targets may be acted on again.
-    pub async fn act(&mut self, actions: Vec<Action>, snapshot: &Snapshot) -> Vec<Instant> {
+    pub async fn act_on_all(&mut self, actions: Vec<Action>, snapshot: &Snapshot) -> Vec<Instant> {
+        let actions = actions.into_iter().map(|action| ((), action)).collect();
+        self.act(actions, snapshot).await.into_iter().map(|((), at)| at).collect()
+    }
+
+    /// The same, where each time comes with the task that called for the action.
+    pub async fn act<T>(
+        &mut self,
+        mut actions: Vec<(T, Action)>,
+        snapshot: &Snapshot,
+    ) -> Vec<(T, Instant)> {
+        actions.sort_by_key(|(_, action)| action.rank());
         let Self { executor, metrics, .. } = *self;
         let started = Instant::now();
         self.pacing.forget_old(started);
         let (mut next, mut due, mut targets) = (Vec::new(), Vec::new(), HashSet::new());
-        for action in actions {
+        for (task, action) in actions {
             let target = action.target();
             match self.pacing.paused_until(&target, started) {
-                Some(until) => next.push(until),
-                None if targets.insert(target.clone()) => due.push((target, action)),
-                None => {}
+                Some(until) => next.push((task, until)),
+                None if targets.insert(target.clone()) => due.push((task, target, action)),
+                None => next.push((task, started + action.cooldown())),
             }
         }
-        let attempts = stream::iter(due).map(|(target, action)| async move {
+        let attempts = stream::iter(due).map(|(task, target, action)| async move {
             let in_time = started.elapsed() < ACTING_TIME;
             let outcome =
                 if in_time { Some(execute(executor, &action, snapshot).await) } else { None };
-            (target, action, outcome)
+            (task, target, action, outcome)
         });
         let mut attempts = attempts.buffer_unordered(ACTIONS_AT_ONCE);
-        while let Some((target, action, outcome)) = attempts.next().await {
+        while let Some((task, target, action, outcome)) = attempts.next().await {
             let now = Instant::now();
             let Some(outcome) = outcome else {
-                next.push(now);
+                next.push((task, now));
                 continue;
             };
             metrics.count(&action, &outcome);
@@ -72,10 +83,11 @@ impl<'a> Acting<'a> {
                     warn!(action = action.name(), subject = target, %error, "will try again")
                 }
             }
-            next.push(match outcome {
+            let again = match outcome {
                 Ok(()) => self.pacing.succeeded(target, action.cooldown(), now),
                 Err(_) => self.pacing.failed(target, now),
-            });
+            };
+            next.push((task, again));
         }
         next
     }

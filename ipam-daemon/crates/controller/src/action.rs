@@ -50,7 +50,13 @@ pub enum Action {
     SubnetStatus {
         name: String,
         status: Box<PoolStatus>,
+        /// Set if only the usage has changed. Such writes come no more often than this.
+        routine: Option<Duration>,
     },
+    /// Writes a stand-in for a Node's IPNode, or corrects what that repeats of the Node.
+    MirrorNode(Arc<NodeView>),
+    /// Deletes the IPNode of a Node that has gone.
+    DeleteIpNode(String),
     /// Removes the taint that keeps pods off a node until its daemon serves.
     AdmitNode(Arc<NodeView>),
     /// `None` removes a label.
@@ -114,7 +120,20 @@ impl Action {
             Self::CreatePool(_) | Self::UpdatePool { .. } | Self::DeletePool(_) => "pool",
             Self::SubnetStatus { .. } => "subnet",
             Self::LabelNode { .. } => "label",
+            Self::MirrorNode(_) | Self::DeleteIpNode(_) => "ipnode",
             Self::AdmitNode(_) | Self::ReadmitNode(_) => "admit",
+        }
+    }
+
+    /// The actions of a pass start in this order.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Fence(_) | Self::FailOver(_) | Self::Upgrade(_) | Self::Evict(_) => 0,
+            Self::RecordBrokenRevision { .. } => 0,
+            Self::Free { .. } | Self::Amend { .. } => 1,
+            Self::SubnetStatus { .. } | Self::AdmitNode(_) | Self::ReadmitNode(_) => 2,
+            Self::LabelNode { .. } | Self::MirrorNode(_) | Self::DeleteIpNode(_) => 3,
+            Self::CreatePool(_) | Self::UpdatePool { .. } | Self::DeletePool(_) => 4,
         }
     }
 
@@ -139,7 +158,10 @@ impl Action {
             | Self::RecordBrokenRevision { claim, .. } => claim.address.to_string(),
             Self::CreatePool(pool) => of_pool(pool),
             Self::UpdatePool { pool, .. } | Self::DeletePool(pool) => of_pool(pool),
-            Self::SubnetStatus { name, .. } => format!("IPSubnet {name}"),
+            Self::SubnetStatus { name, routine: None, .. } => format!("IPSubnet {name}"),
+            Self::SubnetStatus { name, .. } => format!("the usage of IPSubnet {name}"),
+            Self::MirrorNode(node) => format!("IPNode {}", node.name),
+            Self::DeleteIpNode(name) => format!("IPNode {name}"),
             Self::AdmitNode(node) | Self::ReadmitNode(node) => {
                 format!("the taints of Node {}", node.name)
             }
@@ -154,7 +176,9 @@ impl Action {
             Self::Free { .. }
             | Self::Amend { .. }
             | Self::RecordBrokenRevision { .. }
+            | Self::MirrorNode(_)
             | Self::CreatePool(_) => Duration::from_millis(250),
+            Self::SubnetStatus { routine: Some(pause), .. } => *pause,
             Self::Evict(_) => Duration::from_secs(2),
             _ => Duration::from_secs(1),
         }

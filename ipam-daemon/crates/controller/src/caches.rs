@@ -15,21 +15,24 @@ use jiff::Timestamp;
 use kube::{Api, Client, Resource, runtime::watcher::Config};
 use tokio::sync::{Notify, watch};
 
-use crate::{history::Sightings, snapshot::Snapshot, unreadable::UnreadableObjects};
+use crate::{
+    history::Sightings, lookups::IndexView, snapshot::Snapshot, unreadable::UnreadableObjects,
+};
 
 /// A StaticIP can be ten times as large as a pod.
 const POOLS_PER_PAGE: u32 = 50;
 
 pub struct Caches {
-    pods: Cache<PodView>,
+    pub pods: Cache<PodView>,
     /// In the order of [`Kind::ALL`].
-    workloads: [Cache<WorkloadView>; Kind::ALL.len()],
+    pub workloads: [Cache<WorkloadView>; Kind::ALL.len()],
     nodes: Cache<NodeView>,
     ip_nodes: Cache<IpNodeView>,
     namespaces: Cache<NamespaceView>,
-    pools: Cache<StaticIp>,
+    pub pools: Cache<StaticIp>,
     subnets: Cache<IpSubnet>,
-    claims: Cache<Stored>,
+    pub claims: Cache<Stored>,
+    pub indexes: Cache<IndexView>,
     service_cidrs: Cache<AddressSet>,
     virtual_machines: Cache<Reference>,
     /// `None` if no history is kept.
@@ -49,6 +52,7 @@ impl Caches {
             pools: Cache::default(),
             subnets: Cache::default(),
             claims: Cache::default(),
+            indexes: Cache::default(),
             // Kubernetes has ServiceCIDRs from 1.33 on.
             service_cidrs: Cache::optional(),
             virtual_machines: Cache::optional(),
@@ -105,12 +109,9 @@ impl Caches {
             )),
             self.subnets.follow(Api::all(client()), config(), |it| Some(without_bookkeeping(it))),
             self.claims.follow(Api::all(client()), config(), keep_claim),
+            self.indexes.follow(Api::all(client()), config(), |it| Some(IndexView::new(it))),
             self.service_cidrs.follow(Api::all(client()), config(), service_networks),
         );
-    }
-
-    pub fn claims(&self) -> &Cache<Stored> {
-        &self.claims
     }
 
     fn note_failover(&self, is_used: bool) {
@@ -123,6 +124,22 @@ impl Caches {
     }
 
     pub fn changes(&self) -> Changes {
+        self.planning_changes().and(self.indexes.changes())
+    }
+
+    /// What the IPIndexes are kept from, apart from the kinds that their loop follows itself.
+    pub fn lookup_snapshot(&self) -> Option<Snapshot> {
+        let (ip_nodes, subnets) = (self.ip_nodes.table()?, self.subnets.table()?);
+        Some(Snapshot { ip_nodes, subnets, ..self.fencing_snapshot()? })
+    }
+
+    pub fn lookup_changes(&self) -> Changes {
+        let ours = self.claims.changes().and(self.indexes.changes()).and(self.pools.changes());
+        ours.and(self.subnets.changes()).and(self.nodes.changes()).and(self.ip_nodes.changes())
+    }
+
+    /// The changes to what [`Caches::snapshot`] holds.
+    pub fn planning_changes(&self) -> Changes {
         let others = [
             self.pods.changes(),
             self.nodes.changes(),
@@ -180,7 +197,7 @@ impl Caches {
         })
     }
 
-    fn unreadable(&self) -> UnreadableObjects {
+    pub fn unreadable(&self) -> UnreadableObjects {
         let ours = StaticIp::api_version(&());
         let mut all = UnreadableObjects::default();
         all.add("v1", "Pod", self.pods.unreadable());

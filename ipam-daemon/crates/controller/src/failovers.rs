@@ -1,10 +1,6 @@
 //! The leader's loop for automatic failover. Like that for fences, it waits for no other.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::BTreeSet, time::Instant};
 
 use ipkeeper_kube::SILENT_TAINT;
 
@@ -15,7 +11,7 @@ use crate::{
     execute::Executor,
     health::Health,
     metrics::Metrics,
-    silences::{Silence, Silences, TICK},
+    silences::{Silences, TICK},
     snapshot::Snapshot,
 };
 
@@ -31,8 +27,8 @@ pub async fn run(
         if let (Some(snapshot), Some(revoked), Some(since)) =
             (caches.fencing_snapshot(), silences.revoked(), health.api_answers_since())
         {
-            let actions = plan(&snapshot, &silences.measure(since, Instant::now()), &revoked);
-            acting.act(actions, &snapshot).await;
+            let actions = plan(&snapshot, silences, since, &revoked);
+            acting.act_on_all(actions, &snapshot).await;
         }
         tokio::time::sleep(TICK).await;
     }
@@ -40,20 +36,16 @@ pub async fn run(
 
 fn plan(
     snapshot: &Snapshot,
-    silences: &BTreeMap<String, Silence>,
+    silences: &Silences,
+    api_answers_since: Instant,
     revoked: &BTreeSet<String>,
 ) -> Vec<Action> {
-    let mut lapsed = BTreeMap::<&str, LapsedNode>::new();
-    for claim in snapshot.claims.values() {
-        if let Some(holder) = &claim.holder
-            && let Some(silence) = silences.get(&holder.node).copied()
-            && claim.has_lapsed(silence.lasted)
-        {
-            let first = || LapsedNode { node: holder.node.clone(), silence, claims: Vec::new() };
-            lapsed.entry(&holder.node).or_insert_with(first).claims.push(Arc::clone(claim));
-        }
-    }
+    let measured = silences.measure(api_answers_since, Instant::now()).into_iter();
+    let lapsed = measured.filter_map(|(node, silence)| {
+        let claims = silences.lapsed(&node, silence);
+        (!claims.is_empty()).then_some(LapsedNode { node, silence, claims })
+    });
     let tainted = snapshot.nodes.values().filter(|node| node.has_taint(SILENT_TAINT));
     let returned = tainted.filter(|node| !revoked.contains(&node.name)).cloned();
-    lapsed.into_values().map(Action::FailOver).chain(returned.map(Action::ReadmitNode)).collect()
+    lapsed.map(Action::FailOver).chain(returned.map(Action::ReadmitNode)).collect()
 }

@@ -3,14 +3,16 @@
 
 use std::time::Duration;
 
+use ipkeeper_kube::{Change, Feed, Table};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
     absence::Absences,
     acting::Acting,
+    agenda::LONGEST_SLEEP,
     caches::Caches,
     execute::Executor,
-    leader::{DEBOUNCE, LONGEST_SLEEP, PAUSE_FACTOR},
+    leader::{DEBOUNCE, PAUSE_FACTOR},
     metrics::Metrics,
     plan::fences,
 };
@@ -24,15 +26,19 @@ pub async fn run(
     let mut changes = caches.fencing_changes();
     let mut absences = Absences::new(absent_node_grace);
     let mut acting = Acting::new(executor, metrics);
+    let (mut claims, mut nodes) = (Feed::of(&caches.claims), Table::default());
     loop {
         let started = Instant::now();
         let (mut next, mut pause) = (started + LONGEST_SLEEP, DEBOUNCE);
         changes.mark_seen();
         if let Some(mut snapshot) = caches.fencing_snapshot() {
-            snapshot.lost_nodes = absences.observe(&snapshot, started);
-            let actions = fences(&snapshot);
+            let earlier = std::mem::replace(&mut nodes, snapshot.nodes.clone());
+            let changed = (claims.advance(), Change::between(&earlier, &nodes));
+            snapshot.lost_nodes = absences.observe(&snapshot, (&changed.0, &changed.1), started);
+            drop(changed);
+            let actions = fences(&snapshot, |node| absences.holds_claims(node));
             pause += started.elapsed() * PAUSE_FACTOR;
-            let retries = acting.act(actions, &snapshot).await;
+            let retries = acting.act_on_all(actions, &snapshot).await;
             next =
                 retries.into_iter().chain(absences.next_deadline(started)).fold(next, Instant::min);
         }

@@ -1,6 +1,6 @@
-//! The leader's loop: take a snapshot, plan, act, and wait for a reason to look again.
+//! The leader's loop: take in what has changed, plan, act, and wait for a reason to look again.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::{
     task::spawn_blocking,
@@ -8,8 +8,8 @@ use tokio::{
 };
 
 use crate::{
-    absence::Absences, acting::Acting, caches::Caches, execute::Executor, health::Health,
-    metrics::Metrics, parsed::Parsed, plan::plan, restored::RestoredClaims, snapshot::Snapshot,
+    acting::Acting, agenda::LONGEST_SLEEP, caches::Caches, delta::Feeds, execute::Executor,
+    health::Health, metrics::Metrics, planner::Planner,
 };
 
 /// Changes come in bursts, and one pass serves a burst.
@@ -17,86 +17,49 @@ pub const DEBOUNCE: Duration = Duration::from_millis(50);
 /// After planning, the loop pauses this many times as long as the planning took. It therefore
 /// uses at most a quarter of a core, even on a large cluster that changes all the time.
 pub const PAUSE_FACTOR: u32 = 3;
-pub const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-/// One term as leader. Its timers start afresh with each term.
-pub struct Leader<'a> {
-    executor: &'a Executor,
-    metrics: &'a Metrics,
-    health: &'a Health,
-    absences: Absences,
-    acting: Acting<'a>,
-    parsed: Arc<Parsed>,
-    restored: RestoredClaims,
-}
-
-impl<'a> Leader<'a> {
-    pub fn new(
-        executor: &'a Executor,
-        metrics: &'a Metrics,
-        health: &'a Health,
-        absent_node_grace: Duration,
-    ) -> Self {
-        let absences = Absences::new(absent_node_grace);
-        Self {
-            executor,
-            metrics,
-            health,
-            absences,
-            acting: Acting::new(executor, metrics),
-            parsed: Arc::default(),
-            restored: RestoredClaims::default(),
-        }
-    }
-
-    pub async fn run(mut self, caches: &Caches) {
-        let _leading = self.metrics.lead();
-        let mut changes = caches.changes();
-        loop {
-            let mut next = Instant::now() + LONGEST_SLEEP;
-            changes.mark_seen();
-            if let Some(snapshot) = caches.snapshot() {
-                next = self.pass(snapshot).await.into_iter().fold(next, Instant::min);
-            }
-            // A change and a timeout both start the next pass.
-            let _ = timeout_at(next, changes.changed()).await;
-            sleep(DEBOUNCE).await;
-        }
-    }
-
-    /// Returns the times at which there will be more to do, even if nothing changes.
-    async fn pass(&mut self, mut snapshot: Snapshot) -> Vec<Instant> {
-        let Self { health, metrics, executor, .. } = *self;
-        let _running = health.start_pass();
+/// One term as leader.
+pub async fn run(
+    caches: &Caches,
+    executor: &Executor,
+    (metrics, health): (&Metrics, &Health),
+    absent_node_grace: Duration,
+) {
+    let _leading = metrics.lead();
+    let (mut changes, mut feeds) = (caches.planning_changes(), Feeds::of(caches));
+    let mut planner = Planner::new(absent_node_grace, Instant::now());
+    let mut acting = Acting::new(executor, metrics);
+    loop {
         let started = Instant::now();
-        snapshot.lost_nodes = self.absences.observe(&snapshot, started);
-        self.parsed.forget_unused();
-        snapshot.parsed = Arc::clone(&self.parsed);
-        snapshot.restored = self.restored.observe(&snapshot);
-        let snapshot = Arc::new(snapshot);
-        // Planning runs on another thread, because this task also renews the Lease.
-        let planning = spawn_blocking({
-            let snapshot = Arc::clone(&snapshot);
-            move || plan(&snapshot)
-        });
-        let plan = match planning.await {
-            Ok(plan) => plan,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            Err(_) => return Vec::new(),
-        };
-        metrics.observe(&snapshot, &plan, started.elapsed());
-        for (subject, diagnosis) in plan.warnings {
-            executor.events.warn(subject, &diagnosis);
+        let mut next = started + LONGEST_SLEEP;
+        changes.mark_seen();
+        if let Some((snapshot, delta)) = feeds.advance() {
+            let _running = health.start_pass();
+            // Planning runs on another thread, because this task also renews the Lease.
+            let planning =
+                spawn_blocking(move || (planner.pass(snapshot, delta, started), planner));
+            let plans;
+            (plans, planner) = match planning.await {
+                Ok(planned) => planned,
+                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                Err(_) => return,
+            };
+            metrics.observe(&planner.ledger, &plans, started.elapsed());
+            let (pause, mut actions) = (sleep(started.elapsed() * PAUSE_FACTOR), Vec::new());
+            for (task, plan) in plans {
+                for (subject, diagnosis) in plan.warnings {
+                    executor.events.warn(subject, &diagnosis);
+                }
+                actions.extend(plan.actions.into_iter().map(|action| (task.clone(), action)));
+            }
+            for (task, at) in acting.act(actions, &planner.ledger.snapshot).await {
+                planner.agenda.schedule(task, at);
+            }
+            pause.await;
+            next = planner.next(started);
         }
-        drop(plan.pools);
-        let pause = sleep(started.elapsed() * PAUSE_FACTOR);
-        let mut next = self.acting.act(plan.actions, &snapshot).await;
-        next.extend(self.absences.next_deadline(started));
-        let until_requeue =
-            plan.requeue_at.map(|at| at.duration_since(snapshot.now).unsigned_abs());
-        next.extend(until_requeue.map(|wait| started + wait.min(LONGEST_SLEEP)));
-        drop(snapshot);
-        pause.await;
-        next
+        // A change and a timeout both start the next pass.
+        let _ = timeout_at(next, changes.changed()).await;
+        sleep(DEBOUNCE).await;
     }
 }

@@ -5,6 +5,7 @@
 
 use std::{future::Future, time::Duration};
 
+use ipkeeper_kube::LEADER_LEASE;
 use jiff::Timestamp;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
@@ -19,7 +20,6 @@ use tracing::{info, warn};
 
 use crate::health::Health;
 
-const NAME: &str = "ipkeeper-controller";
 const LEASE_SECONDS: i32 = 15;
 /// A leader stops this long after it sent its last good renewal. The rest of the Lease is the
 /// margin for requests that are still on their way.
@@ -81,10 +81,10 @@ impl Election {
     /// Gives the Lease up, if it is ours, so that a standby need not wait for it to expire.
     pub async fn resign(&self) {
         let resigning = async {
-            let Some(mut lease) = self.api.get_opt(NAME).await? else { return Ok(()) };
+            let Some(mut lease) = self.api.get_opt(LEADER_LEASE).await? else { return Ok(()) };
             let spec = lease.spec.get_or_insert_default();
             if spec.holder_identity.take_if(|holder| *holder == self.identity).is_some() {
-                self.api.replace(NAME, &PostParams::default(), &lease).await?;
+                self.api.replace(LEADER_LEASE, &PostParams::default(), &lease).await?;
                 info!("released the Lease");
             }
             kube::Result::<()>::Ok(())
@@ -130,14 +130,14 @@ impl Election {
             Err(elapsed) => elapsed.to_string(),
         };
         self.health.lease_was_not_read();
-        warn!(cause, "cannot read or write the Lease {NAME}");
+        warn!(cause, "cannot read or write the Lease {LEADER_LEASE}");
         ElectionRound::Failed
     }
 
     async fn take_if_open(&mut self) -> kube::Result<bool> {
-        let Some(mut lease) = self.api.get_opt(NAME).await? else {
+        let Some(mut lease) = self.api.get_opt(LEADER_LEASE).await? else {
             let lease = Lease {
-                metadata: ObjectMeta { name: Some(NAME.into()), ..Default::default() },
+                metadata: ObjectMeta { name: Some(LEADER_LEASE.into()), ..Default::default() },
                 spec: Some(held_by(&self.identity, LeaseSpec::default(), Timestamp::now())),
             };
             return self.api.create(&PostParams::default(), &lease).await.map(|_| true);
@@ -151,7 +151,7 @@ impl Election {
             return Ok(false);
         }
         lease.spec = Some(held_by(&self.identity, spec, Timestamp::now()));
-        self.api.replace(NAME, &PostParams::default(), &lease).await.map(|_| true)
+        self.api.replace(LEADER_LEASE, &PostParams::default(), &lease).await.map(|_| true)
     }
 }
 

@@ -1,13 +1,15 @@
 //! The loops that the elected ipkeeper controller runs.
 //!
 //! Every replica watches the cluster into slim caches. The leader takes a snapshot of them, plans
-//! from it with no I/O, and carries the plan out. What frees an address or stops a pod is first
+//! what has changed with no I/O, and carries the plan out. What frees an address or stops a pod is first
 //! checked against the API server, and every write to a claim is conditional.
 
 mod absence;
 mod acting;
 mod action;
+mod agenda;
 mod caches;
+mod delta;
 mod execute;
 mod failovers;
 mod fences;
@@ -16,12 +18,15 @@ mod history;
 mod index;
 mod leader;
 mod lease;
+mod lookups;
 mod metrics;
 mod pacing;
 mod parsed;
 mod plan;
+mod planner;
 mod precondition;
 mod restored;
+mod shelves;
 mod silences;
 mod snapshot;
 mod unreadable;
@@ -37,8 +42,7 @@ use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
 
 use crate::{
-    caches::Caches, execute::Executor, leader::Leader, lease::Election, metrics::Metrics,
-    silences::Silences,
+    caches::Caches, execute::Executor, lease::Election, metrics::Metrics, silences::Silences,
 };
 
 #[derive(Debug, clap::Args)]
@@ -131,8 +135,9 @@ impl Controller {
         let terms = async {
             loop {
                 let further = further_work(self.executor.client.clone(), lease_namespace);
-                let leader =
-                    Leader::new(&self.executor, &self.metrics, &self.health, *absent_node_grace);
+                let reports = (&self.metrics, &self.health);
+                let leader = leader::run(&self.caches, &self.executor, reports, *absent_node_grace);
+                let lookups = lookups::run(&self.caches, &self.executor.store, lease_namespace);
                 let fences =
                     fences::run(&self.caches, &self.executor, &self.metrics, *absent_node_grace);
                 let retention = self.settings.history_retention;
@@ -145,7 +150,7 @@ impl Controller {
                 );
                 election
                     .lead(async {
-                        tokio::join!(fences, failovers, leader.run(&self.caches), history, further)
+                        tokio::join!(fences, failovers, leader, lookups, history, further)
                     })
                     .await;
             }

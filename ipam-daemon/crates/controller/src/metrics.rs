@@ -1,6 +1,6 @@
 //! The controller's Prometheus metrics. Only the leader reports on pools and claims.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use ipkeeper_model::{PoolRef, Reason};
 use ipkeeper_store::Error;
@@ -20,8 +20,8 @@ use prometheus_client::{
 
 use crate::{
     action::Action,
+    index::{Ledger, Task},
     plan::{Plan, PoolReport},
-    snapshot::Snapshot,
 };
 
 pub struct Metrics {
@@ -31,15 +31,16 @@ pub struct Metrics {
     latest: Arc<LatestPass>,
 }
 
-/// The summary is replaced in one step, so a scrape never mixes the figures of two passes.
+/// The summary changes in one step, so a scrape never mixes the figures of two passes.
 #[derive(Debug, Default)]
 struct LatestPass(Mutex<Option<PassSummary>>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct PassSummary {
     claims: [(&'static str, usize); 3],
-    rollouts_blocked: usize,
-    pools: Vec<PoolFigures>,
+    /// These two have what the latest plan of each task said, if anything.
+    rollouts_blocked: BTreeMap<Task, usize>,
+    pools: BTreeMap<Task, PoolFigures>,
 }
 
 /// A report also has every free range of its pool, which is too much to keep.
@@ -84,7 +85,7 @@ impl Metrics {
         );
         registry.register(
             "ipkeeper_controller_plan_seconds",
-            "Time to compare the whole state once",
+            "Time to plan one pass",
             passes.clone(),
         );
         registry.register(
@@ -111,18 +112,22 @@ impl Metrics {
         self.actions.get_or_create(&[("action", action.name()), ("outcome", outcome)]).inc();
     }
 
-    pub fn observe(&self, snapshot: &Snapshot, plan: &Plan, took: Duration) {
+    pub fn observe(&self, ledger: &Ledger, plans: &[(Task, Plan)], took: Duration) {
         self.passes.observe(took.as_secs_f64());
-        let claims = || snapshot.claims.values();
-        let reserved = claims().filter(|claim| claim.is_idle()).count();
-        let contested = claims().filter(|claim| !claim.rivals.is_empty()).count();
-        let held = snapshot.claims.len() - reserved - contested;
-        let blocked = plan.warnings.iter().filter(|(_, it)| it.reason == Reason::RolloutBlocked);
-        *self.latest.0.lock() = Some(PassSummary {
-            claims: [("held", held), ("reserved", reserved), ("contested", contested)],
-            rollouts_blocked: blocked.count(),
-            pools: plan.pools.iter().map(PoolFigures::of).collect(),
-        });
+        let mut latest = self.latest.0.lock();
+        let summary = latest.get_or_insert_default();
+        let (reserved, contested) = (ledger.idle_claims, ledger.contested_claims);
+        let held = ledger.snapshot.claims.size() - reserved - contested;
+        summary.claims = [("held", held), ("reserved", reserved), ("contested", contested)];
+        for (task, plan) in plans {
+            let blocked =
+                plan.warnings.iter().filter(|(_, it)| it.reason == Reason::RolloutBlocked);
+            let blocked = Some(blocked.count()).filter(|count| *count > 0);
+            summary.rollouts_blocked.remove(task);
+            summary.rollouts_blocked.extend(blocked.map(|count| (task.clone(), count)));
+            summary.pools.remove(task);
+            summary.pools.extend(plan.pools.iter().map(|it| (task.clone(), PoolFigures::of(it))));
+        }
     }
 }
 
@@ -147,12 +152,12 @@ impl Collector for LatestPass {
             None,
             MetricType::Gauge,
         )?;
-        series.encode_gauge(&gauge(*rollouts_blocked))?;
+        series.encode_gauge(&gauge(rollouts_blocked.values().sum::<usize>()))?;
 
         let help = "A pool's addresses, by state.";
         let mut series =
             encoder.encode_descriptor("ipkeeper_pool_addresses", help, None, MetricType::Gauge)?;
-        for PoolFigures { pool, counts, .. } in pools {
+        for PoolFigures { pool, counts, .. } in pools.values() {
             for (state, count) in ["held", "reserved", "free"].into_iter().zip(counts) {
                 series.encode_family(&labels(pool, ("state", state)))?.encode_gauge(count)?;
             }
@@ -161,7 +166,7 @@ impl Collector for LatestPass {
         let help = "1 while a pool has the condition.";
         let mut series =
             encoder.encode_descriptor("ipkeeper_pool_condition", help, None, MetricType::Gauge)?;
-        for PoolFigures { pool, conditions, .. } in pools {
+        for PoolFigures { pool, conditions, .. } in pools.values() {
             for condition in conditions {
                 let labels = labels(pool, ("condition", condition));
                 series.encode_family(&labels)?.encode_gauge(&1_i64)?;

@@ -61,7 +61,7 @@ fn parse(object: &StaticIp) -> ParsedStaticIp {
     ParsedStaticIp { pool, listed }
 }
 
-fn differs_only_in_usage(one: &StaticIp, other: &StaticIp) -> bool {
+pub fn differs_only_in_usage(one: &StaticIp, other: &StaticIp) -> bool {
     StaticIpSpec { ratio: other.spec.ratio.clone(), ..one.spec.clone() } == other.spec
 }
 

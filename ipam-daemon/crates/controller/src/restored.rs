@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipkeeper_kube::key;
 use ipkeeper_model::{Kind, PoolRef};
@@ -24,11 +25,15 @@ const WRITE_DELAY: SignedDuration = SignedDuration::from_secs(1);
 pub struct RestoredClaims(BTreeSet<(IpAddr, Timestamp)>);
 
 impl RestoredClaims {
-    /// Returns the claims that still wait, each with the end of its wait.
-    pub fn observe(&mut self, snapshot: &Snapshot) -> BTreeMap<IpAddr, Timestamp> {
+    /// Returns those of the claims that still wait, each with the end of its wait.
+    pub fn observe<'a>(
+        &mut self,
+        snapshot: &Snapshot,
+        claims: impl Iterator<Item = &'a Arc<Stored>>,
+    ) -> BTreeMap<IpAddr, Timestamp> {
         self.0.retain(|(_, until)| snapshot.now < *until);
         let mut waiting = BTreeMap::new();
-        for claim in snapshot.claims.values() {
+        for claim in claims {
             let Some(until) = end_of_wait(claim).filter(|until| snapshot.now < *until) else {
                 continue;
             };

@@ -7,15 +7,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use ipkeeper_kube::{Cache, LeaseView, NodeLeases};
+use ipkeeper_kube::{Cache, Change, Feed, LeaseView, NodeLeases};
 use ipkeeper_store::Stored;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::caches::Caches;
+use crate::{caches::Caches, shelves::Shelves};
 
 /// How often the caches are looked at, in a cluster that uses failover.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -30,6 +31,8 @@ pub struct Silence {
 #[derive(Default)]
 pub struct Silences {
     leases: Cache<LeaseView>,
+    /// By node, the claims whose holders have failover.
+    leased: Mutex<Shelves<String, Stored>>,
     /// By node, its last renewal and when that was first seen beside a leased claim.
     seen: Mutex<BTreeMap<String, (Timestamp, Instant)>>,
 }
@@ -42,10 +45,11 @@ impl Silences {
     }
 
     async fn keep_observing(&self, caches: &Caches) {
+        let mut claims = Feed::of(&caches.claims);
         loop {
-            if let Some((snapshot, leases)) = caches.fencing_snapshot().zip(self.leases.table()) {
+            if let Some(leases) = self.leases.table() {
                 let renewals = leases.values().map(|it| (it.node.as_str(), it.lease.renewed));
-                self.observe(snapshot.claims.values().map(|it| &**it), renewals, Instant::now());
+                self.observe(&claims.advance(), renewals, Instant::now());
             }
             tokio::time::sleep(TICK).await;
         }
@@ -54,17 +58,21 @@ impl Silences {
     /// A node with no leased address renews nothing, so that silence must not count later.
     fn observe<'a>(
         &self,
-        claims: impl Iterator<Item = &'a Stored>,
+        claims: &[Change<Stored>],
         renewals: impl Iterator<Item = (&'a str, Timestamp)>,
         now: Instant,
     ) {
-        let leased = claims.filter_map(|it| it.holder.as_ref()).filter(|it| it.leased.is_some());
-        let nodes: BTreeSet<_> = leased.map(|holder| holder.node.as_str()).collect();
+        let node_of = |claim: &Stored| {
+            claim.holder.as_ref().filter(|it| it.leased.is_some()).map(|it| it.node.clone())
+        };
+        let mut leased = self.leased.lock();
+        claims.iter().for_each(|change| drop(leased.apply(change, node_of)));
         let mut seen = self.seen.lock();
-        let current = renewals.filter(|(node, _)| nodes.contains(node)).map(|(node, renewed)| {
-            let known = seen.get(node).copied().filter(|(last, _)| *last == renewed);
-            (node.to_owned(), known.unwrap_or((renewed, now)))
-        });
+        let current =
+            renewals.filter(|(node, _)| !leased.get(*node).is_empty()).map(|(node, renewed)| {
+                let known = seen.get(node).copied().filter(|(last, _)| *last == renewed);
+                (node.to_owned(), known.unwrap_or((renewed, now)))
+            });
         *seen = current.collect();
     }
 
@@ -75,6 +83,12 @@ impl Silences {
             (node.clone(), Silence { renewed: *renewed, lasted })
         };
         self.seen.lock().iter().map(silence).collect()
+    }
+
+    /// The claims on a node whose addresses its kernel has silenced by now.
+    pub fn lapsed(&self, node: &str, silence: Silence) -> Vec<Arc<Stored>> {
+        let leased = self.leased.lock();
+        leased.get(node).iter().filter(|claim| claim.has_lapsed(silence.lasted)).cloned().collect()
     }
 
     /// The nodes whose Leases are revoked. `None` until they have been read.
@@ -110,9 +124,16 @@ mod tests {
     fn silence_counts_from_the_latest_of_renewal_leased_claim_and_return_of_the_api_server() {
         let (silences, start) = (Silences::default(), Instant::now());
         let at = |second| start + Duration::from_secs(second);
-        let lasted = |second, epoch, renewal, answers_since| {
+        let mut before = None;
+        let mut lasted = |second, epoch, renewal, answers_since| {
             let renewals = [("node1", Timestamp::from_second(renewal).unwrap())];
-            silences.observe([claim(epoch)].iter(), renewals.into_iter(), at(second));
+            let after = Some(Arc::new(claim(epoch)));
+            let before = std::mem::replace(&mut before, after.clone());
+            silences.observe(
+                &[Change { key: Default::default(), before, after }],
+                renewals.into_iter(),
+                at(second),
+            );
             silences
                 .measure(at(answers_since), at(second))
                 .get("node1")

@@ -27,7 +27,7 @@ pub struct Snapshot {
     pub pods: Table<PodView>,
     pub workloads: BTreeMap<Kind, Table<WorkloadView>>,
     pub nodes: Table<NodeView>,
-    /// A node whose daemon is of release 0.1.0 has none.
+    /// A node whose daemon is of release 0.1.0 has only a stand-in.
     pub ip_nodes: Table<IpNodeView>,
     pub namespaces: Table<NamespaceView>,
     pub pools: Table<StaticIp>,
@@ -42,7 +42,7 @@ pub struct Snapshot {
     pub lost_nodes: BTreeSet<String>,
     /// Parse lists through this, which outlives the snapshot.
     pub parsed: Arc<Parsed>,
-    /// The restored claims that wait for their workload or pool, each with the end of its wait.
+    /// The restored claims of this pass that wait for their workload or pool, with the end of each wait.
     pub restored: BTreeMap<IpAddr, Timestamp>,
 }
 
@@ -103,15 +103,18 @@ impl Snapshot {
         }
     }
 
-    pub fn sites(&self) -> Sites<'_> {
-        let addresses = ClusterAddresses::new(
+    /// It takes a pass over all nodes.
+    pub fn cluster_addresses(&self) -> ClusterAddresses {
+        ClusterAddresses::new(
             self.nodes.values().map(Arc::as_ref),
-            Arc::clone(&self.ip_nodes),
+            self.ip_nodes.clone(),
             self.service_cidrs.values().map(Arc::as_ref),
-        );
+        )
+    }
+
+    pub fn sites(&self, addresses: ClusterAddresses) -> Sites<'_> {
         Sites::new(addresses, self.subnets.values().map(Arc::as_ref))
             .with_unreadable_subnets(self.unreadable.of_kind("IPSubnet").next().is_some())
-            .with_claims(self.claims.values().map(|claim| claim.address))
     }
 
     pub fn owner_chain(&self, pod: &Pod) -> OwnerChain {

@@ -15,6 +15,10 @@ impl UnreadableObjects {
         self.0.insert(kind.to_owned(), (api_version.to_owned(), objects));
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.all().eq(other.all())
+    }
+
     pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&Unreadable> {
         Some(self.0.get(kind)?.1.get(&key(namespace, name))?)
     }

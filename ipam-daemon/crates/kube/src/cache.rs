@@ -1,9 +1,9 @@
 //! A watched copy of one kind of object, cut down to the fields that its user reads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -18,9 +18,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api_error;
 use crate::decode::{Decoded, resource_of};
+use crate::feed::Log;
 use crate::restore::watch_through_restores;
+use crate::{Key, Table, api_error, key, key_of};
 
 /// The jitter keeps all nodes from returning to a restarted API server at once.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
@@ -34,19 +35,9 @@ const RESUMED_AFTER: Duration = Duration::from_secs(8);
 /// A kind that an older API server lacks is looked for this often, in case of an upgrade.
 const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(600);
 
-/// The namespace, which is empty for a cluster-wide object, and the name.
-pub type Key = (String, String);
-
-/// The objects at one moment. The next change copies the map, but none of the objects.
-pub type Table<T> = Arc<BTreeMap<Key, Arc<T>>>;
-
-pub fn key(namespace: &str, name: &str) -> Key {
-    (namespace.into(), name.into())
-}
-
-pub fn key_of(object: &impl Resource) -> Key {
-    let meta = object.meta();
-    (meta.namespace.clone().unwrap_or_default(), meta.name.clone().unwrap_or_default())
+/// Watches one object. The API server hands such a watch no other object's events.
+pub fn named(name: &str) -> Config {
+    Config::default().any_semantic().fields(&format!("metadata.name={name}"))
 }
 
 /// How the watch behind a cache fares.
@@ -105,19 +96,21 @@ impl Changes {
 
 /// The objects of a list that is not complete yet.
 struct Listing<T> {
-    objects: BTreeMap<Key, Arc<T>>,
+    objects: Table<T>,
     unreadable: BTreeSet<Key>,
 }
 
 impl<T> Default for Listing<T> {
     fn default() -> Self {
-        Self { objects: BTreeMap::new(), unreadable: BTreeSet::new() }
+        Self { objects: Table::default(), unreadable: BTreeSet::new() }
     }
 }
 
 pub struct Cache<T> {
     table: Mutex<Option<Table<T>>>,
     unreadable: Mutex<Table<Unreadable>>,
+    /// One for each feed. They change only under the lock of the table.
+    logs: Mutex<Vec<Weak<Log>>>,
     status: watch::Sender<WatchStatus>,
     optional: bool,
 }
@@ -127,6 +120,7 @@ impl<T> Default for Cache<T> {
         Self {
             table: Mutex::new(None),
             unreadable: Mutex::default(),
+            logs: Mutex::default(),
             status: watch::Sender::default(),
             optional: false,
         }
@@ -225,13 +219,15 @@ impl<T: PartialEq> Cache<T> {
             Event::InitApply(object) => {
                 let (key, listing) = (key_of(&object), listing.get_or_insert_default());
                 let kept = match self.readable(object) {
-                    Some(object) => keep(object).map(Arc::new),
+                    Some(object) => keep(object).map(|value| self.shared(&key, value)),
                     None => {
                         listing.unreadable.insert(key.clone());
                         self.get(&key.0, &key.1)
                     }
                 };
-                listing.objects.extend(kept.map(|kept| (key, kept)));
+                if let Some(kept) = kept {
+                    listing.objects.insert_mut(key, kept);
+                }
             }
             Event::InitDone => self.replace(listing.take().unwrap_or_default()),
             Event::Apply(object) => {
@@ -256,8 +252,8 @@ impl<T: PartialEq> Cache<T> {
             Ok(object) => return Some(object),
             Err(unreadable) => Arc::from(unreadable),
         };
-        let known = Arc::make_mut(&mut self.unreadable.lock()).insert(key, Arc::clone(&unreadable));
-        if known.as_ref() != Some(&unreadable) {
+        if self.unreadable.lock().get(&key) != Some(&unreadable) {
+            self.unreadable.lock().insert_mut(key, Arc::clone(&unreadable));
             tracing::warn!("{}", unreadable.diagnosis());
             self.status.send_modify(|_| {});
         }
@@ -268,26 +264,66 @@ impl<T: PartialEq> Cache<T> {
     fn retain_unreadable(&self, keep: impl Fn(&Key) -> bool) {
         let mut unreadable = self.unreadable.lock();
         if !unreadable.keys().all(&keep) {
-            Arc::make_mut(&mut unreadable).retain(|key, _| keep(key));
+            let kept = unreadable.iter().filter(|(key, _)| keep(key));
+            *unreadable = kept.map(|(key, object)| (key.clone(), Arc::clone(object))).collect();
             drop(unreadable);
             self.status.send_modify(|_| {});
         }
     }
 
     fn replace(&self, listing: Listing<T>) {
-        *self.table.lock() = Some(Arc::new(listing.objects));
+        let mut table = self.table.lock();
+        *table = Some(listing.objects);
+        self.each_log(|keys| *keys = None);
+        drop(table);
         self.retain_unreadable(|key| listing.unreadable.contains(key));
         self.status.send_modify(|status| status.synced = true);
     }
 
-    fn set(&self, key: Key, value: Option<T>) {
+    /// An object that a new list shows unchanged is kept once, and is no news to a feed.
+    fn shared(&self, key: &Key, value: T) -> Arc<T> {
+        let known = self.table.lock().as_ref().and_then(|table| table.get(key).cloned());
+        known.filter(|known| **known == value).unwrap_or_else(|| Arc::new(value))
+    }
+
+    /// Stands in for a list, while the cache follows no watch.
+    pub fn fill(&self, objects: impl IntoIterator<Item = (Key, T)>) {
+        let objects =
+            objects.into_iter().map(|(key, value)| (key.clone(), self.shared(&key, value)));
+        let objects: Table<T> = objects.collect();
+        if self.table().is_none_or(|table| table != objects) {
+            self.replace(Listing { objects, unreadable: BTreeSet::new() });
+        }
+        self.clear_fault();
+    }
+
+    pub(crate) fn new_log(&self) -> Arc<Log> {
+        let log = Arc::default();
+        self.logs.lock().push(Arc::downgrade(&log));
+        log
+    }
+
+    fn each_log(&self, note: impl Fn(&mut Option<BTreeSet<Key>>)) {
+        self.logs.lock().retain(|log| log.upgrade().map(|log| note(&mut log.lock())).is_some());
+    }
+
+    /// The table, and the keys that have changed since the last call with this log.
+    pub(crate) fn table_and_keys(&self, log: &Log) -> Option<(Table<T>, Option<BTreeSet<Key>>)> {
+        let table = self.table.lock();
+        Some((table.clone()?, log.lock().replace(BTreeSet::new())))
+    }
+
+    /// Stands in for one event of a watch.
+    pub fn set(&self, key: Key, value: Option<T>) {
         let mut guard = self.table.lock();
         let differs = |table: &&mut Table<T>| table.get(&key).map(Arc::as_ref) != value.as_ref();
         let Some(table) = guard.as_mut().filter(differs) else { return };
-        match value {
-            Some(value) => Arc::make_mut(table).insert(key, Arc::new(value)),
-            None => Arc::make_mut(table).remove(&key),
-        };
+        if let Some(value) = value {
+            table.insert_mut(key.clone(), Arc::new(value));
+        } else {
+            table.remove_mut(&key);
+        }
+        self.each_log(|keys| keys.iter_mut().for_each(|keys| keys.extend([key.clone()])));
         drop(guard);
         self.status.send_modify(|_| {});
     }

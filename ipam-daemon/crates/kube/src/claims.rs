@@ -15,7 +15,7 @@ use super::labels::{labels, selector, without_namespace};
 use super::{Decoded, existing, list_at_once, read_object, within_deadline};
 use crate::decode::resource_of;
 use ipkeeper_api::{ClaimBrokenRevision, HELD_FINALIZER, IpClaim, IpClaimSpec, StaticIp};
-use ipkeeper_store::{Error, Filter, Freshness, Store, Stored, Unreadable};
+use ipkeeper_store::{Error, Filter, Freshness, Indexes, Store, Stored, Unreadable};
 
 #[derive(Clone)]
 pub struct KubeStore {
@@ -114,6 +114,7 @@ impl Store for KubeStore {
     }
 
     async fn create(&self, claim: &Claim) -> Result<Stored, Error> {
+        self.list_ahead(None, claim).await?;
         let mut object = IpClaim::new(&claim_name(claim.address), claim.into());
         object.metadata.labels = Some(labels(claim));
         object.metadata.finalizers = (!claim.is_idle()).then(|| vec![HELD_FINALIZER.to_owned()]);
@@ -122,6 +123,7 @@ impl Store for KubeStore {
     }
 
     async fn replace(&self, current: &Stored, next: &Claim) -> Result<Stored, Error> {
+        self.list_ahead(Some(current), next).await?;
         let mut patch = merge_patch(&derived(current, &[]), derived(next, &current.finalizers));
         patch["metadata"]["resourceVersion"] = json!(current.version);
         let (name, params) = (claim_name(current.address), PatchParams::default());
@@ -137,6 +139,10 @@ impl Store for KubeStore {
             Preconditions { resource_version: Some(current.version.clone()), uid: None };
         let params = DeleteParams::default().preconditions(unchanged);
         existing(self.claims.delete(&claim_name(current.address), &params)).await.map(drop)
+    }
+
+    fn indexes(&self) -> Option<&dyn Indexes> {
+        Some(self)
     }
 
     async fn static_ip(&self, namespace: &str, name: &str) -> Result<Option<StaticIp>, Error> {

@@ -11,9 +11,28 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 
-use crate::{RouterSession, within_deadline};
+use crate::{NodeView, RouterSession, within_deadline};
 
-/// A daemon of release 0.1.0 writes no IPNode, so its Node must stand in for it.
+/// What the controller's IPNode says of a Node whose daemon is absent or of release 0.1.0.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum StandIn {
+    Ready,
+    NotReady,
+}
+
+impl StandIn {
+    pub fn for_node(node: &NodeView) -> Self {
+        if node.ready { Self::Ready } else { Self::NotReady }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "Ready",
+            Self::NotReady => "NotReady",
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct IpNodeView {
     pub name: String,
@@ -23,6 +42,9 @@ pub struct IpNodeView {
     pub lans: Vec<IpNetwork>,
     pub gateways: Vec<IpAddr>,
     pub pod_cidrs: Vec<IpNetwork>,
+    pub node_addresses: Vec<IpAddr>,
+    /// If it is set, the view has only what [`IpNodeView::of_node`] gives.
+    pub stand_in: Option<StandIn>,
     pub subnets: BTreeSet<String>,
     pub delegates: bool,
     pub serving: bool,
@@ -42,6 +64,8 @@ impl IpNodeView {
             lans,
             gateways,
             pod_cidrs,
+            node_addresses,
+            stand_in,
             subnets,
             delegates,
             serving,
@@ -59,6 +83,10 @@ impl IpNodeView {
             lans: parsed(&lans),
             gateways: parsed(&gateways),
             pod_cidrs: parsed(&pod_cidrs),
+            node_addresses: parsed(&node_addresses),
+            stand_in: [StandIn::Ready, StandIn::NotReady]
+                .into_iter()
+                .find(|it| it.as_str() == stand_in),
             subnets: subnets.into_iter().collect(),
             delegates,
             serving,
@@ -66,6 +94,32 @@ impl IpNodeView {
             ..Self::default()
         }
         .with_sessions(sessions.into_iter().map(Into::into).collect())
+    }
+
+    /// The part that repeats the Node.
+    pub fn of_node(node: &NodeView) -> Self {
+        Self {
+            name: node.name.clone(),
+            node_uid: node.uid.clone(),
+            pod_cidrs: node.pod_cidrs.clone(),
+            node_addresses: node.addresses.iter().copied().take(MAX_NODE_ADDRESSES).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// What [`NodeView::for_routing`] would give. Only a stand-in knows whether its Node is ready.
+    pub fn as_node(&self) -> NodeView {
+        NodeView {
+            name: self.name.clone(),
+            addresses: self.node_addresses.clone(),
+            pod_cidrs: self.pod_cidrs.clone(),
+            ready: self.stand_in != Some(StandIn::NotReady),
+            ..NodeView::default()
+        }
+    }
+
+    pub fn is_by_daemon(&self) -> bool {
+        self.stand_in.is_none()
     }
 
     #[must_use]
@@ -77,8 +131,8 @@ impl IpNodeView {
     /// Only what another node's daemon needs. Every daemon keeps this of every IPNode.
     #[must_use]
     pub fn for_peers(self) -> Self {
-        let Self { name, addresses, lans, pod_cidrs, delegates, announces, .. } = self;
-        Self { name, addresses, lans, pod_cidrs, delegates, announces, ..Self::default() }
+        let Self { node_uid, gateways, subnets, serving, problems, sessions, .. } = Self::default();
+        Self { node_uid, gateways, subnets, serving, problems, sessions, ..self }
     }
 
     /// Sorts and bounds the lists, so that the same node always gives the same object.
@@ -114,12 +168,14 @@ impl IpNodeView {
         by_cause.into_iter().map(problem).collect()
     }
 
-    fn object(&self) -> IpNode {
+    pub fn object(&self) -> IpNode {
         let spec = IpNodeSpec {
             addresses: texts(&self.addresses),
             lans: texts(&self.lans),
             gateways: texts(&self.gateways),
             pod_cidrs: texts(&self.pod_cidrs),
+            node_addresses: texts(&self.node_addresses),
+            stand_in: self.stand_in.map_or("", StandIn::as_str).to_owned(),
             subnets: self.subnets.iter().cloned().collect(),
             delegates: self.delegates,
             serving: self.serving,

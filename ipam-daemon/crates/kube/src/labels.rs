@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ipkeeper_api::{NAMESPACE_LABEL, namespace_label};
-use ipkeeper_model::{Claim, Mac, Owner};
+use ipkeeper_api::NAMESPACE_LABEL;
+use ipkeeper_model::{Claim, IndexName, Owner};
 
 use ipkeeper_store::Filter;
 
@@ -17,11 +17,11 @@ const MAX_LABEL_VALUE: usize = 63;
 
 pub(super) fn labels(claim: &Claim) -> BTreeMap<String, String> {
     let mut labels = vec![(OWNER, claim.owner.label()), (POOL, claim.pool.label())];
-    labels.push((NAMESPACE_LABEL, namespace_label(&claim.owner.namespace)));
+    labels.push((NAMESPACE_LABEL, Owner::label_of_namespace(&claim.owner.namespace)));
     if let Some(holder) = &claim.holder {
         labels.push((NODE, node_label(&holder.node)));
         labels.extend(holder.routed.then(|| (ROUTED, "true".to_owned())));
-        labels.extend(holder.mac.map(|mac| (MAC, mac_label(mac))));
+        labels.extend(holder.mac.map(|mac| (MAC, mac.label())));
     }
     labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
@@ -33,10 +33,10 @@ pub fn selector(filter: Filter<'_>) -> String {
         Filter::Owner(owner) => format!("{OWNER}={}", owner.label()),
         Filter::Vacant(owner) => format!("{OWNER}={},!{NODE}", owner.label()),
         Filter::Pool(pool) => format!("{POOL}={}", pool.label()),
-        Filter::Namespace(name) => format!("{NAMESPACE_LABEL}={}", namespace_label(name)),
+        Filter::Namespace(name) => format!("{NAMESPACE_LABEL}={}", Owner::label_of_namespace(name)),
         Filter::Node(node) => format!("{NODE}={}", node_label(node)),
         Filter::Routed => ROUTED.to_owned(),
-        Filter::Mac(mac) => format!("{MAC}={}", mac_label(mac)),
+        Filter::Mac(mac) => format!("{MAC}={}", mac.label()),
     }
 }
 
@@ -45,12 +45,17 @@ pub(super) fn without_namespace() -> String {
     format!("!{NAMESPACE_LABEL}")
 }
 
-fn mac_label(mac: Mac) -> String {
-    mac.to_string().replace(':', "-")
+/// Selects the claims that an index must list.
+pub(super) fn selector_of(name: &IndexName) -> String {
+    match name {
+        IndexName::Owner(label) => format!("{OWNER}={label}"),
+        IndexName::Mac(label) => format!("{MAC}={label}"),
+        IndexName::Namespace(label) => format!("{NAMESPACE_LABEL}={label}"),
+    }
 }
 
 /// A node's name may be longer than a label value.
-fn node_label(node: &str) -> String {
+pub(super) fn node_label(node: &str) -> String {
     if node.len() <= MAX_LABEL_VALUE {
         return node.to_owned();
     }

@@ -10,10 +10,12 @@ use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::{Cache, Decoded, existing, read_object, within_deadline};
+use crate::{Cache, Decoded, existing, read_cached, read_object, within_deadline};
 
 /// The chart's admission policy knows this prefix too.
 const NAME_PREFIX: &str = "ipkeeper-node-";
+/// The Lease that elects the leading controller.
+pub const LEADER_LEASE: &str = "ipkeeper-controller";
 /// Selects the Leases of all nodes.
 pub const NODE_LEASE_SELECTOR: &str = "ipkeeper.generals.space/failover";
 
@@ -28,13 +30,9 @@ pub struct LeaseView {
 impl LeaseView {
     /// `None` if it is no node's.
     pub fn of(object: Lease) -> Option<Self> {
-        let spec = object.spec.unwrap_or_default();
         Some(Self {
             node: object.metadata.name?.strip_prefix(NAME_PREFIX)?.to_owned(),
-            lease: NodeLease {
-                term: spec.holder_identity.filter(|term| !term.is_empty()),
-                renewed: spec.renew_time.map(|time| time.0).unwrap_or_default(),
-            },
+            lease: state_of(object.spec.unwrap_or_default()),
             version: object.metadata.resource_version?,
         })
     }
@@ -67,6 +65,12 @@ impl NodeLeases {
     /// Reads the latest state.
     pub async fn get(&self, node: &str) -> Result<Option<LeaseView>, Error> {
         Ok(read_object(&self.decoding_api(), &name_of(node)).await?.and_then(LeaseView::of))
+    }
+
+    /// The Lease of the leading controller, which is revoked once that has resigned.
+    pub async fn leader(&self) -> Result<Option<NodeLease>, Error> {
+        let object = read_cached(&self.decoding_api(), LEADER_LEASE).await?;
+        Ok(object.and_then(|lease| lease.spec).map(state_of))
     }
 
     /// With the UID of its Node, the Lease is deleted when that is.
@@ -117,6 +121,13 @@ impl NodeLeases {
             self.replace(&found, &next).await?;
         }
         Ok(true)
+    }
+}
+
+fn state_of(spec: LeaseSpec) -> NodeLease {
+    NodeLease {
+        term: spec.holder_identity.filter(|term| !term.is_empty()),
+        renewed: spec.renew_time.map(|time| time.0).unwrap_or_default(),
     }
 }
 

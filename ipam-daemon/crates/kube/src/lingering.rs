@@ -6,31 +6,39 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Key, Table};
+use crate::{Change, Key, Table};
 
 /// A claim that was deleted under a running pod is soon written back by that pod's node. With this,
 /// whatever carries the pod's traffic stays in place meanwhile.
 pub struct Lingering<T> {
     period: Duration,
-    last: Table<T>,
     /// With the time at which each is dropped.
     gone: BTreeMap<Key, (Arc<T>, Instant)>,
 }
 
 impl<T> Lingering<T> {
     pub fn new(period: Duration) -> Self {
-        Self { period, last: Table::default(), gone: BTreeMap::new() }
+        Self { period, gone: BTreeMap::new() }
     }
 
-    /// The table, and with it the objects that have lately left it and that `lingers` accepts.
-    pub fn added_to(&mut self, mut table: Table<T>, lingers: impl Fn(&T) -> bool) -> Table<T> {
-        let (last, now) = (std::mem::replace(&mut self.last, Arc::clone(&table)), Instant::now());
-        let left = last.iter().filter(|(key, object)| !table.contains_key(key) && lingers(object));
-        self.gone.extend(left.map(|(key, it)| (key.clone(), (Arc::clone(it), now + self.period))));
-        self.gone.retain(|key, (_, until)| now < *until && !table.contains_key(key));
-        for (key, (object, _)) in &self.gone {
-            Arc::make_mut(&mut table).insert(key.clone(), Arc::clone(object));
+    /// Notes the objects that have left and that `lingers` accepts. Returns the keys of those that
+    /// have lingered for long enough.
+    pub fn observe(&mut self, changes: &[Change<T>], lingers: impl Fn(&T) -> bool) -> Vec<Key> {
+        let now = Instant::now();
+        for Change { key, before, after } in changes {
+            self.gone.remove(key);
+            let left = before.clone().filter(|object| after.is_none() && lingers(object));
+            self.gone.extend(left.map(|object| (key.clone(), (object, now + self.period))));
         }
+        self.gone.extract_if(.., |_, (_, until)| *until <= now).map(|(key, _)| key).collect()
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.gone.contains_key(key)
+    }
+
+    pub fn added_to(&self, mut table: Table<T>) -> Table<T> {
+        self.gone.iter().for_each(|(key, (it, _))| table.insert_mut(key.clone(), Arc::clone(it)));
         table
     }
 

@@ -4,12 +4,12 @@ use std::fmt::Debug;
 
 use ipkeeper_store::{Error, Unreadable};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::ListParams;
+use kube::api::{GetParams, ListParams};
 use kube::core::ObjectList;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
-use crate::client::within_deadline;
+use crate::client::{existing, within_deadline};
 use crate::decode::{Decoded, resource_of};
 
 /// A page is decoded whole before it is cut down, so its size bounds the peak of memory.
@@ -50,6 +50,17 @@ where
 {
     let object = within_deadline(api.get_opt(name)).await?;
     object.map(|it| it.into_result(resource_of(api))).transpose().map_err(Error::Unreadable)
+}
+
+/// Reads an object from the API server's cache, which may not have a new one yet.
+pub async fn read_cached<K>(api: &Api<Decoded<K>>, name: &str) -> Result<Option<K>, Error>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    match existing(api.get_with(name, &GetParams::any())).await {
+        Err(Error::Conflict) => Ok(None),
+        object => object?.into_result(resource_of(api)).map(Some).map_err(Error::Unreadable),
+    }
 }
 
 /// Lists in one request, as the API server's cache demands.

@@ -25,10 +25,11 @@ pub struct ClusterAddresses {
 
 impl ClusterAddresses {
     pub fn new<'a>(
-        nodes: impl Iterator<Item = &'a NodeView> + Clone,
+        nodes: impl Iterator<Item = &'a NodeView>,
         ip_nodes: Table<IpNodeView>,
         service_cidrs: impl IntoIterator<Item = &'a AddressSet>,
     ) -> Self {
+        let nodes = Vec::from_iter(nodes).into_iter();
         let mut services = AddressSet::default();
         service_cidrs.into_iter().for_each(|networks| services.add_all(networks));
         // An IPNode outlasts its Node until the garbage collector has seen it.
@@ -46,7 +47,7 @@ impl ClusterAddresses {
 
     /// `None` for a node whose daemon has written none.
     pub fn ip_node(&self, name: &str) -> Option<&IpNodeView> {
-        self.ip_nodes.get(&key("", name)).map(Arc::as_ref)
+        self.ip_nodes.get(&key("", name)).map(Arc::as_ref).filter(|it| it.is_by_daemon())
     }
 }
 
@@ -73,7 +74,7 @@ impl<'a> Sites<'a> {
 
     /// Has every site keep these claimed addresses usable: see [`Site::grandfather`].
     #[must_use]
-    pub fn with_claims(self, claimed: impl IntoIterator<Item = IpAddr>) -> Self {
+    pub fn with_claims(self, claimed: &AddressSet) -> Self {
         let mut site = self.site(None, None);
         site.grandfather(claimed);
         Self { grandfathered: site.grandfathered, ..self }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use ipkeeper_api::LabelSelector;
+use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::core::{NotUsed, Object};
+use kube::core::Object;
 use serde::{Deserialize, Serialize};
 
 /// Any built-in workload. Its `Api` takes a [`crate::workload_resource`].
-pub type WorkloadObject = Object<WorkloadSpec, NotUsed>;
+pub type WorkloadObject = Object<WorkloadSpec, WorkloadStatus>;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,6 +23,7 @@ pub struct WorkloadSpec {
     pub ordinals: Option<Ordinals>,
     #[serde(alias = "updateStrategy")]
     pub strategy: Option<Strategy>,
+    pub selector: Option<LabelSelector>,
     pub template: Option<Template>,
     pub job_template: Option<Box<JobTemplate>>,
 }
@@ -63,4 +66,31 @@ pub struct TemplateMeta {
 pub struct JobTemplate {
     pub metadata: Option<TemplateMeta>,
     pub spec: WorkloadSpec,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkloadStatus {
+    active: Active,
+}
+
+/// A CronJob lists its running Jobs, and a Job counts its pods.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Active {
+    Jobs(Vec<ObjectReference>),
+    Pods(i64),
+}
+
+impl Default for Active {
+    fn default() -> Self {
+        Self::Pods(0)
+    }
+}
+
+impl WorkloadStatus {
+    pub fn runs_job(&self, uid: &str) -> bool {
+        let is_it = |job: &ObjectReference| job.uid.as_deref() == Some(uid);
+        matches!(&self.active, Active::Jobs(jobs) if jobs.iter().any(is_it))
+    }
 }

@@ -83,7 +83,7 @@ fn annotations_in(metadata: Option<&TemplateMeta>) -> Annotations {
     )
 }
 
-fn workload_facts(kind: Kind, object: &WorkloadObject) -> Workload {
+pub(crate) fn workload_facts(kind: Kind, object: &WorkloadObject) -> Workload {
     let job_template = object.spec.job_template.as_deref();
     let spec = job_template.map_or(&object.spec, |template| &template.spec);
     let mut annotations =

@@ -4,7 +4,34 @@ use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 
+use crate::digest::digest;
 use crate::{AddressSet, Diagnosis, Family, Reason, Subnet};
+
+/// The index of a namespace is written whole for each new address, so higher limits have none.
+const HIGHEST_INDEXED_LIMIT: u32 = 2000;
+
+/// The networks in which the claims of each namespace are listed in an index.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct IndexedLimits(pub AddressSet);
+
+impl IndexedLimits {
+    pub fn of<'a>(subnets: impl IntoIterator<Item = &'a Subnet>) -> Self {
+        let is_indexed =
+            |it: &&Subnet| it.namespace_limit.is_some_and(|it| it <= HIGHEST_INDEXED_LIMIT);
+        Self(
+            subnets
+                .into_iter()
+                .filter(is_indexed)
+                .flat_map(|it| it.networks.iter().copied())
+                .collect(),
+        )
+    }
+
+    /// Shows a daemon that the controller means the same networks. It is 0 only if there are none.
+    pub fn fingerprint(&self) -> i32 {
+        if self.0.is_empty() { 0 } else { (digest(&[&self.0.to_string()]) >> 34) as i32 | 1 }
+    }
+}
 
 /// The default has no limits.
 #[derive(Debug, Clone, Default)]
@@ -54,6 +81,10 @@ impl Allowance {
 
     pub fn is_unlimited(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn is_indexed(&self) -> bool {
+        self.0.iter().all(|share| share.limit <= HIGHEST_INDEXED_LIMIT.into())
     }
 
     /// `claimed` are the namespace's addresses, held or reserved, from whatever pool.

@@ -19,6 +19,11 @@ impl Mac {
         bytes.try_into().ok().map(Self)
     }
 
+    /// The MAC as a label value.
+    pub fn label(self) -> String {
+        self.to_string().replace(':', "-")
+    }
+
     /// Reads a `mac_address`. Any pod may come to have a derived MAC, so none can be chosen.
     pub(crate) fn parse_chosen(text: &str) -> Result<Self, InputError> {
         let mac: Self = text.trim().parse()?;

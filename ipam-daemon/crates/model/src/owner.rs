@@ -86,6 +86,11 @@ impl Owner {
         format!("{:016x}", digest(&self.identity()))
     }
 
+    /// The runtime may name any namespace for a container, so the name itself need not fit a label.
+    pub fn label_of_namespace(name: &str) -> String {
+        Self { namespace: name.to_owned(), ..Self::default() }.label()
+    }
+
     /// The StaticIP that is generated for the owner's workload.
     pub fn generated_pool(&self) -> PoolRef {
         PoolRef::StaticIp { namespace: self.namespace.clone(), name: self.generated_pool_name() }

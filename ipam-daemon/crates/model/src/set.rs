@@ -80,11 +80,16 @@ impl AddressSet {
     }
 
     pub fn insert(&mut self, address: IpAddr) {
-        self.add_all(&Self::from_iter([address]));
+        if !self.contains(address) {
+            self.add_all(&Self::from_iter([address]));
+        }
     }
 
     pub fn remove(&mut self, address: IpAddr) {
-        *self = self.difference(&Self::from_iter([address]));
+        let place = self.places((key(address), key(address)));
+        let around = Self(Arc::new(self.0[place.clone()].to_vec()));
+        let left = around.difference(&Self::from_iter([address]));
+        Arc::make_mut(&mut self.0).splice(place, left.0.iter().copied());
     }
 
     /// It rewrites only the stretch that `other` spans.
@@ -115,6 +120,10 @@ impl AddressSet {
         let is_apart = |range: &Bounds| self.overlapping(*range).is_empty();
         if other.0.len() < self.0.len() && other.0.iter().all(is_apart) {
             return self.clone();
+        }
+        if let Some(hull) = self.hull().filter(|_| 4 * other.0.len() + 1 < self.0.len()) {
+            // This way the cost is that of the result, however many ranges `other` covers.
+            return self.intersection(&Self(Arc::new(vec![hull])).difference(other));
         }
         // Each range of `other` splits at most one in two. Growing the array would leave garbage as large.
         let splits = self.hull().map_or(0, |hull| other.overlapping(hull).len());

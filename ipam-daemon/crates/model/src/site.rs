@@ -182,10 +182,8 @@ impl Site {
 
     /// Lets claims go on serving their owners although no IPSubnet holds their addresses. The
     /// first IPSubnet of a cluster would otherwise take them from every other range.
-    pub fn grandfather(&mut self, claimed: impl IntoIterator<Item = IpAddr>) {
-        if self.restricted {
-            self.grandfathered = Arc::new(self.outside_subnets(&claimed.into_iter().collect()));
-        }
+    pub fn grandfather(&mut self, claimed: &AddressSet) {
+        self.grandfathered = Arc::new(self.outside_subnets(claimed));
     }
 
     pub fn lan_of(&self, address: IpAddr) -> Option<Lan> {

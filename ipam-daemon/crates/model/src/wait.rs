@@ -2,8 +2,8 @@
 //! `doctor` all explain it here, so that they give one reason.
 
 use crate::{
-    BrokenRevision, Claim, Diagnosis, Explain, Family, Holder, Kind, Obstacle, Pod, Reason,
-    Resolved, Workload,
+    AddressSet, BrokenRevision, Claim, Diagnosis, Explain, Family, Holder, Kind, Obstacle, Pod,
+    Reason, Resolved, Workload,
 };
 
 pub struct Wait<'a> {
@@ -16,6 +16,8 @@ pub struct Wait<'a> {
     claims: Vec<&'a Claim>,
     /// Whether the pod could use the address of one of them.
     can_use_one: bool,
+    /// How many more the owner has, whose claims were not read.
+    unread: u128,
 }
 
 impl<'a> Wait<'a> {
@@ -37,7 +39,17 @@ impl<'a> Wait<'a> {
         let claims: Vec<_> = claims.into_iter().filter(counts).collect();
         claims.iter().find(|claim| Obstacle::of(claim, owner) == *obstacle)?;
         let can_use_one = claims.iter().any(|claim| usable.contains(claim.address));
-        Some(Self { pod, chain, resolved, obstacle, family, claims, can_use_one })
+        Some(Self { pod, chain, resolved, obstacle, family, claims, can_use_one, unread: 0 })
+    }
+
+    /// For a caller that has read only a sample of a large owner's claims.
+    #[must_use]
+    pub fn with_unread(self, addresses: &AddressSet) -> Self {
+        Self { unread: addresses.of_family(self.family).count(), ..self }
+    }
+
+    fn count(&self) -> u128 {
+        self.claims.len() as u128 + self.unread
     }
 
     /// The holders whose pods [`Wait::explain`] needs. In a rollout or a rollback, the first or the
@@ -111,9 +123,9 @@ impl<'a> Wait<'a> {
 
     /// The owner has more pods than addresses, so waiting will not help.
     fn outnumbered(&self, siblings: &[&Pod], rolls: bool) -> Option<Diagnosis> {
-        let (owner, count, family) = (&self.resolved.request.owner, self.claims.len(), self.family);
+        let (owner, count, family) = (&self.resolved.request.owner, self.count(), self.family);
         let has_too_few = match self.workload().and_then(|workload| workload.replicas) {
-            Some(replicas) => (count as u128) < replicas.into(),
+            Some(replicas) => count < replicas.into(),
             None => {
                 !rolls
                     && siblings.iter().filter(|sibling| sibling.is_live()).count()
@@ -138,8 +150,7 @@ impl<'a> Wait<'a> {
                 "resume the rollout with `kubectl rollout resume`"
             }
             Some(workload) if self.can_use_one => {
-                return workload
-                    .blocked_rollout(request.request.rollout, self.claims.len() as u128);
+                return workload.blocked_rollout(request.request.rollout, self.count());
             }
             Some(_) => "delete the old pod",
             // An owner with one address has no use for a spare.

@@ -51,7 +51,8 @@ impl OtherNodes {
         if said.values().any(|node| node.delegates && node.name != own) {
             return Some(true);
         }
-        let mut silent = nodes.iter().filter(|(key, _)| !said.contains_key(key));
+        let mut silent =
+            nodes.iter().filter(|(key, _)| said.get(*key).is_none_or(|it| !it.is_by_daemon()));
         let is_awaited = silent.any(|(_, node)| node.ready && node.name != own);
         (!is_awaited || self.since.elapsed() > FIRST_WORD).then_some(false)
     }

@@ -32,6 +32,18 @@ pub async fn send(
             list(Filter::Mac(*mac), freshness).await.map(Reply::Claims)
         }
         StoreRequest::Get(address) => store.claim(*address).await.map(Reply::Claim),
+        StoreRequest::GetListed(name, address) => match store.indexes() {
+            Some(indexes) => indexes.listed_claim(name, *address).await.map(Reply::Claim),
+            None => Ok(Reply::No),
+        },
+        StoreRequest::ReadIndex(name) => match store.indexes() {
+            Some(indexes) => Ok(indexes.index(name).await?.map_or(Reply::No, Reply::Index)),
+            None => Ok(Reply::No),
+        },
+        StoreRequest::AddEntry(name, entry) => match store.indexes() {
+            Some(indexes) => indexes.add_entry(name, entry).await.map(Reply::Index),
+            None => Ok(Reply::No),
+        },
         StoreRequest::Create(claim) => store.create(claim).await.map(Reply::Written),
         StoreRequest::Replace(read, next) => store.replace(read, next).await.map(Reply::Written),
         StoreRequest::Delete(read) => store.delete(read).await.map(|()| Reply::Done),

@@ -9,8 +9,8 @@ use ipkeeper_model::steps::{self, Versioned};
 use ipkeeper_model::{AddressSet, BrokenRevision, Claim, Mac, Owner, PoolRef, parse_claim_name};
 use jiff::Timestamp;
 
-use crate::Error;
-use ipkeeper_api::{IpClaim, IpClaimStatus, NAMESPACE_LABEL, StaticIp, namespace_label};
+use crate::{Error, Indexes};
+use ipkeeper_api::{IpClaim, IpClaimStatus, NAMESPACE_LABEL, StaticIp};
 
 /// A claim as it was read, with the version that a write must name.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,7 +32,7 @@ impl Stored {
         let address = parse_claim_name(metadata.name.as_deref()?)?;
         let label = metadata.labels.as_ref().and_then(|labels| labels.get(NAMESPACE_LABEL));
         Some(Self {
-            lacks_namespace_label: label != Some(&namespace_label(&spec.owner.namespace)),
+            lacks_namespace_label: label != Some(&Owner::label_of_namespace(&spec.owner.namespace)),
             claim: spec.into_claim(address, metadata.deletion_timestamp.is_some()),
             created: metadata.creation_timestamp.map(|time| time.0),
             version: metadata.resource_version.unwrap_or_default(),
@@ -106,6 +106,11 @@ pub trait Store: Send + Sync {
 
     /// Deletes an idle claim. One that a pod has is a conflict.
     async fn delete(&self, current: &Stored) -> Result<(), Error>;
+
+    /// A store that can scan its claims in memory needs none.
+    fn indexes(&self) -> Option<&dyn Indexes> {
+        None
+    }
 
     async fn static_ip(&self, namespace: &str, name: &str) -> Result<Option<StaticIp>, Error>;
 

@@ -143,3 +143,24 @@ fn a_node_writes_no_lease_but_its_own() {
     }
     leases.create(&lease("ipkeeper-node-node1"));
 }
+
+#[test]
+fn a_node_may_only_add_to_indexes_of_claims() {
+    LazyLock::force(&NODE1);
+    let indexes = AS_NODE1.objects("IPIndex", None);
+    let index = |name| {
+        json!({
+            "apiVersion": "ipkeeper.generals.space/v1", "kind": "IPIndex",
+            "metadata": {"name": name}, "spec": {"entries": {"192.0.2.17": "listed"}},
+        })
+    };
+    let (entry, why) =
+        (|state| json!({"spec": {"entries": {"192.0.2.18": state}}}), "may only add");
+    indexes.create(&index("owner-1"));
+    indexes.patch("owner-1", &entry(json!("listed")));
+    assert_refused(indexes.request("PATCH", "owner-1", &entry(Value::Null)), why);
+    assert_refused(indexes.request("DELETE", "owner-1", &Value::Null), "ipindexes");
+    for name in ["cluster", "node-node1"] {
+        assert_refused(indexes.request("POST", "", &index(name)), why);
+    }
+}

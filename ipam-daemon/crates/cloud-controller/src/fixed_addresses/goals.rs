@@ -113,16 +113,14 @@ impl KnownDeliveries {
         })
     }
 
-    /// The work for the addresses that `is_claimed` refuses.
-    pub fn withdrawals(
-        &self,
-        is_claimed: impl Fn(IpAddr) -> bool,
-    ) -> impl Iterator<Item = (IpAddr, DeliveryGoal)> {
-        self.places.iter().filter(move |(address, _)| !is_claimed(**address)).map(
-            |(address, at)| {
-                (*address, DeliveryGoal::Withdraw { has_public: at.public != Public::Absent })
-            },
-        )
+    /// The work for an address that has no claim, if any.
+    pub fn withdrawal(&self, address: IpAddr) -> Option<DeliveryGoal> {
+        let has_public = self.places.get(&address)?.public != Public::Absent;
+        Some(DeliveryGoal::Withdraw { has_public })
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.places.keys().copied()
     }
 
     pub fn record(&mut self, address: IpAddr, goal: DeliveryGoal, reached: bool) {

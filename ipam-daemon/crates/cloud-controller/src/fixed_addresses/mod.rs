@@ -3,13 +3,14 @@
 mod goals;
 mod work;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::join;
 use ipkeeper_cloud::ErrorKind;
-use ipkeeper_kube::{Cache, Lingering, key};
-use ipkeeper_model::claim_name;
+use ipkeeper_kube::{Cache, Feed, Lingering, key};
+use ipkeeper_model::{claim_name, parse_claim_name};
 use kube::Api;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -58,40 +59,60 @@ async fn list(context: &LoopContext) -> ipkeeper_cloud::Result<KnownDeliveries> 
     Ok(KnownDeliveries::listed(addresses, public))
 }
 
-async fn schedule_jobs(
-    context: &LoopContext,
+async fn schedule_jobs<'a>(
+    context: &'a LoopContext,
     claims: &Cache<ClaimDelivery>,
     mut listings: mpsc::Receiver<KnownDeliveries>,
 ) {
     let mut changes = claims.changes().and(context.nodes.changes());
     let (mut jobs, mut known) = (Jobs::new(CACHE_DELAY), KnownDeliveries::default());
     let mut lost = Lingering::new(WRITE_BACK_TIME);
+    let (mut feed, mut nodes) = (Feed::of(claims), Feed::of(&context.nodes));
+    // The addresses that have a job, and those that may need one. No other is looked at.
+    let (mut active, mut waiting) = (BTreeSet::new(), BTreeSet::new());
+    claims.synced_table().await;
+    context.nodes.synced_table().await;
     loop {
         changes.mark_seen();
-        let (all_claims, all_nodes) =
-            (claims.synced_table().await, context.nodes.synced_table().await);
-        let held = all_claims
-            .values()
-            .filter_map(|claim| Some((claim.address, known.goal(claim, &all_nodes)?)));
-        let all_claims = lost.added_to(Arc::clone(&all_claims), |claim| claim.recipient.is_some());
-        let unreadable = claims.unreadable();
-        let unclaimed = known.withdrawals(|address| {
-            let key = key("", &claim_name(address));
-            all_claims.contains_key(&key) || unreadable.contains_key(&key)
-        });
-        let goals: Vec<_> = held.chain(unclaimed).collect();
-        for (address, goal) in goals {
-            jobs.offer(address, goal, |goal| run_job(context, address, goal));
+        let changed = feed.advance();
+        let expired = lost.observe(&changed, |claim| claim.recipient.is_some());
+        let names = changed.into_iter().map(|change| change.key).chain(expired);
+        waiting.extend(names.filter_map(|(_, name)| parse_claim_name(&name)));
+        let moved = BTreeSet::from_iter(nodes.advance().into_iter().map(|change| change.key.1));
+        if !moved.is_empty() {
+            let is_moved = |claim: &&Arc<ClaimDelivery>| {
+                claim.recipient.iter().any(|it| moved.contains(&it.node))
+            };
+            waiting.extend(feed.table().values().filter(is_moved).map(|claim| claim.address));
         }
-        // Keeping a table would make the cache copy it on each change.
-        drop(all_nodes);
+        let unreadable = claims.unreadable();
+        let offer = |jobs: &mut Jobs<'a, _, _>, address| {
+            let name = key("", &claim_name(address));
+            let goal = match feed.table().get(&name) {
+                Some(claim) => known.goal(claim, nodes.table()),
+                None if lost.contains(&name) || unreadable.contains_key(&name) => None,
+                None => known.withdrawal(address),
+            };
+            goal.map(|goal| jobs.offer(address, goal, |goal| run_job(context, address, goal)))
+                .is_some()
+        };
+        active.retain(|address| offer(&mut jobs, *address));
+        while jobs.has_room()
+            && let Some(address) = waiting.pop_first()
+        {
+            active.extend(offer(&mut jobs, address).then_some(address));
+        }
         tokio::select! {
             () = changes.changed() => {}
             () = lost.expired() => {}
-            Some(listed) = listings.recv() => known = listed,
+            Some(listed) = listings.recv() => {
+                known = listed;
+                waiting.extend(known.addresses().chain(feed.table().values().map(|it| it.address)));
+            }
             ended = jobs.next() => {
                 if let Some((address, goal, reached)) = ended {
                     known.record(address, goal, reached);
+                    waiting.insert(address);
                 }
             }
         }

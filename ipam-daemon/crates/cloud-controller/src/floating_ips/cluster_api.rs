@@ -1,6 +1,8 @@
 //! Cluster API's objects, read as dynamic objects: they may be absent, and of any version.
 
-use ipkeeper_kube::{Decoded, Listed, within_deadline};
+use std::collections::HashMap;
+
+use ipkeeper_kube::{Decoded, Key, Listed, key, key_of, within_deadline};
 use ipkeeper_store::Error;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta};
@@ -15,11 +17,13 @@ pub const CLUSTER_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
 pub const MACHINE_NAME: &str = "cluster.x-k8s.io/machine";
 const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 
+pub type ByName = HashMap<Key, DynamicObject>;
+
 #[derive(Default)]
 pub struct ClusterApiObjects {
     pub machines: Vec<DynamicObject>,
-    pub deployments: Vec<DynamicObject>,
-    pub openstack_machines: Vec<DynamicObject>,
+    pub deployments: ByName,
+    pub openstack_machines: ByName,
     pub openstack_clusters: Vec<DynamicObject>,
 }
 
@@ -31,10 +35,11 @@ pub enum Related<'a> {
 }
 
 impl<'a> Related<'a> {
-    fn follow(from: &DynamicObject, name: Option<&str>, among: &'a [DynamicObject]) -> Self {
+    fn follow(from: &DynamicObject, name: Option<&str>, among: &'a ByName) -> Self {
         let Some(name) = name else { return Self::None };
-        let mut beside = among.iter().filter(|object| object.namespace() == from.namespace());
-        beside.find(|object| object.name_any() == name).map_or(Self::Missing, Self::Found)
+        among
+            .get(&key(&from.namespace().unwrap_or_default(), name))
+            .map_or(Self::Missing, Self::Found)
     }
 
     pub fn object(&self) -> Option<&'a DynamicObject> {
@@ -51,8 +56,8 @@ impl ClusterApiObjects {
         };
         Ok(Self {
             machines: list(CORE, "Machine").await?,
-            deployments: list(CORE, "MachineDeployment").await?,
-            openstack_machines: list(INFRASTRUCTURE, "OpenStackMachine").await?,
+            deployments: by_name(list(CORE, "MachineDeployment").await?),
+            openstack_machines: by_name(list(INFRASTRUCTURE, "OpenStackMachine").await?),
             openstack_clusters: list(INFRASTRUCTURE, "OpenStackCluster").await?,
         })
     }
@@ -86,6 +91,10 @@ impl ClusterApiObjects {
             .find_map(|pointer| text(cluster, pointer))
             .map(str::to_owned)
     }
+}
+
+pub fn by_name(objects: Vec<DynamicObject>) -> ByName {
+    objects.into_iter().map(|object| (key_of(&object), object)).collect()
 }
 
 pub fn cluster_name(object: &DynamicObject) -> Option<&str> {

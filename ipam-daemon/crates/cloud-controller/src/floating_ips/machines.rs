@@ -1,6 +1,6 @@
 //! Which machines the cluster has, and what their annotations ask for. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 
 use ipkeeper_cloud::{FloatingIpRequest, Machine, NodeRef};
@@ -46,10 +46,9 @@ impl AnnotatedNode {
         self.annotation(CLUSTER_NAMESPACE).zip(self.annotation(CLUSTER_NAME))
     }
 
-    fn is(&self, machine: &DynamicObject, provider_id: Option<&str>) -> bool {
-        let named = self.annotation(MACHINE_NAME) == machine.metadata.name.as_deref()
-            && self.annotation(CLUSTER_NAMESPACE) == machine.metadata.namespace.as_deref();
-        named || provider_id.is_some_and(|id| self.view.provider_id.as_deref() == Some(id))
+    /// The namespace and the name of its Machine.
+    fn machine(&self) -> (Option<&str>, Option<&str>) {
+        (self.annotation(CLUSTER_NAMESPACE), self.annotation(MACHINE_NAME))
     }
 
     /// Whether the request may be on a Cluster API object rather than on the Node.
@@ -84,12 +83,23 @@ pub fn members<'a>(
     let cluster_of =
         |object: &'a DynamicObject| object.metadata.namespace.as_deref().zip(cluster_name(object));
     let mut clusters: BTreeSet<_> = nodes.iter().filter_map(|node| node.cluster()).collect();
-    let (mut alone, mut members, mut unjoined) = (nodes.to_vec(), Vec::new(), Vec::new());
+    let (mut by_machine, mut by_id) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+    for (place, node) in nodes.iter().enumerate() {
+        by_machine.entry(node.machine()).or_default().push(place);
+        node.view.provider_id.iter().for_each(|id| by_id.entry(id).or_default().push(place));
+    }
+    let mut alone = Vec::from_iter(nodes.iter().copied().map(Some));
+    let (mut members, mut unjoined) = (Vec::new(), Vec::new());
     for object in &objects.machines {
         let provider_id = objects.provider_id_of(object);
-        if let Some(index) = alone.iter().position(|node| node.is(object, provider_id.as_deref())) {
+        let name = (object.metadata.namespace.as_deref(), object.metadata.name.as_deref());
+        let places = by_machine
+            .get(&name)
+            .into_iter()
+            .chain(provider_id.as_ref().and_then(|id| by_id.get(id)));
+        if let Some(&place) = places.flatten().filter(|place| alone[**place].is_some()).min() {
             clusters.extend(cluster_of(object));
-            members.push(ClusterMachine::new(Some(alone.remove(index)), Some(object), objects));
+            members.push(ClusterMachine::new(alone[place].take(), Some(object), objects));
         } else if provider_id.is_some() {
             unjoined.push(object);
         }
@@ -98,7 +108,9 @@ pub fn members<'a>(
         Some((_, cluster)) if clusters.is_empty() => cluster == name,
         cluster => cluster.is_some_and(|cluster| clusters.contains(&cluster)),
     });
-    members.extend(alone.into_iter().map(|node| ClusterMachine::new(Some(node), None, objects)));
+    members.extend(
+        alone.into_iter().flatten().map(|node| ClusterMachine::new(Some(node), None, objects)),
+    );
     members.extend(
         unjoined.into_iter().map(|object| ClusterMachine::new(None, Some(object), objects)),
     );

@@ -1,5 +1,7 @@
 //! Writes this cluster's UID into marks that have another, or none.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::floating_ips::{MarkedIp, Origin};
@@ -7,7 +9,6 @@ use super::marks::{Marks, TagEdit};
 use super::neutron::{FloatingIp, NeutronObject, Port, Router};
 use super::project::OpenStack;
 use super::routes::{OurRoute, RoutePurpose};
-use super::topology::ports_of_nodes;
 use crate::{Adoption, Belongings, Leftover, Outcome, Result};
 
 impl OpenStack {
@@ -16,7 +17,10 @@ impl OpenStack {
         let former = self.with_uid(from.clone());
         let (routers, ports) = self.routers_and_ports().await?;
         let nodes = matching.as_ref().map(|own| &own.nodes[..]).unwrap_or_default();
-        let node_ports = ports_of_nodes(nodes, &ports);
+        let servers = ports.nodes_by_server(nodes);
+        let is_of_node = |port: &Port| servers.contains_key(port.device_id.as_str());
+        let networks = ports.iter().filter(|port| is_of_node(port)).map(|port| &port.network_id);
+        let networks: HashSet<_> = networks.collect();
         let in_use = self.routers_in_use(nodes, &ports).await?;
         let mut adopted = Vec::new();
         let mut report = |kind, name, outcome| adopted.push(Leftover { kind, name, outcome });
@@ -25,10 +29,8 @@ impl OpenStack {
             // A namesake may use the same address on a network of its own.
             let matches = |own: &Belongings| {
                 let is_claimed = own.claimed.contains(&reservation.address);
-                node_ports.iter().any(|port| {
-                    port.id == reservation.target
-                        || (is_claimed && port.network_id == reservation.port.network_id)
-                })
+                ports.with_id(&reservation.target).is_some_and(is_of_node)
+                    || (is_claimed && networks.contains(&reservation.port.network_id))
             };
             if matching.as_ref().is_none_or(matches) {
                 let id = &reservation.port.id;
@@ -42,7 +44,7 @@ impl OpenStack {
                 let matches = |own: &Belongings| {
                     let is_claimed = purpose == RoutePurpose::FixedAddress
                         && own.claimed.contains(&route.destination.ip());
-                    let to_node = node_ports.iter().any(|it| it.fixed_ip(route.next_hop).is_some());
+                    let to_node = ports.with_address(route.next_hop).any(is_of_node);
                     in_use.contains(&router.id) && (is_claimed || to_node)
                 };
                 if matching.as_ref().is_none_or(matches) {

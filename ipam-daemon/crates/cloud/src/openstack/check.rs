@@ -76,7 +76,7 @@ impl OpenStack {
 
     async fn check_compute(&self, login: &Login) -> Result<String> {
         let endpoint = login.token.endpoint(OpenStackService::Nova, &login.config)?;
-        Ok(format!("{endpoint}, servers: {}", self.session.servers().await?.len()))
+        Ok(format!("{endpoint}, servers: {}", self.session.servers().await?.count()))
     }
 
     async fn check_network(&self, login: &Login) -> Result<String> {

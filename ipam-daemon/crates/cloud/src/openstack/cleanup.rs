@@ -11,7 +11,7 @@ use crate::{Leftover, Outcome, Result};
 impl OpenStack {
     pub(super) async fn remove_leftovers(&self, dry_run: bool) -> Result<Vec<Leftover>> {
         let floating_ips: Vec<FloatingIp> = self.session.owned(&[]).await?;
-        let ports: Vec<Port> = self.session.owned(&[]).await?;
+        let ports = self.session.owned::<Port>(&[]).await?.into();
         let routers = self.routers().await?;
         let mut leftovers = Vec::new();
         let mut report = |kind, name, outcome| leftovers.push(Leftover { kind, name, outcome });

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::neutron::{NeutronSubnet, Port};
 use super::pairs::allows;
+use super::ports::Ports;
 use super::project::OpenStack;
-use super::routes::{OurRoute, RoutePurpose, served_node};
-use super::topology::{addresses_of, server_of};
+use super::routes::{OurRoute, RoutePurpose, routes_on, served_node};
 use crate::identity::TAKE_OVER_ADVICE;
 use crate::{Error, ErrorKind, FixedAddresses, MarkedAddress, NodeRef, Result, Route};
 
@@ -30,32 +30,29 @@ pub struct ReservingPort {
 impl FixedAddresses for OpenStack {
     async fn list(&self, nodes: &[NodeRef]) -> Result<Vec<MarkedAddress>> {
         let (routers, ports) = self.routers_and_ports().await?;
-        let mut placed = BTreeMap::new();
+        let (mut placed, by_server) = (BTreeMap::new(), ports.nodes_by_server(nodes));
         // An address that is set up in two places counts as delivered to neither.
         let mut place = |address, node: Option<&NodeRef>| {
             let name = node.map(|node| node.name.clone());
             placed.entry(address).and_modify(|name| *name = None).or_insert(name);
         };
         for ReservingPort { address, target, .. } in self.reserving_ports(&ports) {
-            let port = ports.iter().find(|port| port.id == target && allows(port, address.into()));
-            let node = port.and_then(|port| {
-                nodes.iter().find(|node| server_of(node, &ports) == Some(&port.device_id))
-            });
-            place(address, node);
+            let port = ports.with_id(&target).filter(|port| allows(port, address.into()));
+            place(address, port.and_then(|port| by_server.get(port.device_id.as_str()).copied()));
         }
         for router in &routers {
-            let routes = self.our_routes(router).into_iter();
+            let (routes, present) = (self.our_routes(router).into_iter(), routes_on(router));
             for OurRoute { route, .. } in
                 routes.filter(|our| our.purpose == RoutePurpose::FixedAddress)
             {
-                place(route.destination.ip(), served_node(router, route, nodes, &ports));
+                place(route.destination.ip(), served_node(route, &present, &by_server, &ports));
             }
         }
         Ok(placed.into_iter().map(|(address, node)| MarkedAddress { address, node }).collect())
     }
 
     async fn deliver(&self, address: IpAddr, node: &NodeRef) -> Result<()> {
-        let ports = self.ports_of(node).await?;
+        let ports = Ports::from(self.ports_of(node).await?);
         let mut subnets: Vec<NeutronSubnet> = self.session.visible(&[]).await?;
         subnets.retain(|subnet| subnet.cidr.contains(address));
         let on_link = ports.iter().find_map(|port| {
@@ -153,9 +150,9 @@ impl OpenStack {
         address: IpAddr,
         subnets: &[NeutronSubnet],
         node: &NodeRef,
-        ports: &[Port],
+        ports: &Ports,
     ) -> Result<()> {
-        let own = ports.first().map(|port| addresses_of(&port.device_id, node, ports));
+        let own = ports.first().map(|port| ports.addresses_of(&port.device_id, node));
         let mut own = own.into_iter().flatten().map(|(_, fixed)| fixed.ip_address);
         let Some(next_hop) = own.find(|own| own.is_ipv4() == address.is_ipv4()) else {
             let message = format!("node {} has no address of the family of {address}", node.name);

@@ -4,9 +4,9 @@ use async_trait::async_trait;
 
 use super::config::Networking;
 use super::neutron::{FloatingIp, NeutronNetwork, Port};
-use super::nova::{ProviderId, Server};
+use super::nova::{ProviderId, Server, Servers};
+use super::ports::{Places, Ports};
 use super::project::OpenStack;
-use super::topology::{addresses_of, only, server_of};
 use crate::{Error, ErrorKind, Instance, InstanceAddress, Instances, Lookup, NodeRef, Result};
 
 /// All that is needed to describe any number of nodes. Addresses come from Neutron, because
@@ -16,8 +16,9 @@ struct ProjectResources {
     region: String,
     has_regional_ids: bool,
     networking: Networking,
-    ports: Vec<Port>,
+    ports: Ports,
     floating_ips: Vec<FloatingIp>,
+    floating_by_port: Places<String>,
     networks: Vec<NeutronNetwork>,
 }
 
@@ -27,7 +28,20 @@ impl Instances for OpenStack {
         let (mut lookups, resources) =
             self.session.with_same_config(self.look_up_all(nodes)).await?;
         self.pairs_seen.compare(&resources.ports);
-        // With credentials for another project or region, every server would look deleted.
+        self.doubt_absences(&mut lookups, resources);
+        Ok(lookups)
+    }
+
+    async fn find_one(&self, node: &NodeRef, _: Option<&NodeRef>) -> Result<Lookup> {
+        let (mut lookup, resources) = self.session.with_same_config(self.look_up_one(node)).await?;
+        self.doubt_absences(std::slice::from_mut(&mut lookup), resources);
+        Ok(lookup)
+    }
+}
+
+impl OpenStack {
+    /// With credentials for another project or region, every server would look deleted.
+    fn doubt_absences(&self, lookups: &mut [Lookup], resources: ProjectResources) {
         let (mut last_seen_in, here) =
             (self.last_seen_in.lock(), (resources.project, resources.region));
         if lookups.iter().any(|lookup| matches!(lookup, Lookup::Found(_))) {
@@ -38,13 +52,11 @@ impl Instances for OpenStack {
                 *lookup = Lookup::Unknown(why.with_fix("check the project and region"));
             }
         }
-        Ok(lookups)
     }
-}
 
-impl OpenStack {
     async fn look_up_all(&self, nodes: &[NodeRef]) -> Result<(Vec<Lookup>, ProjectResources)> {
-        let (servers, resources) = (self.session.servers().await?, self.resources().await?);
+        let (servers, ports) = (self.session.servers().await?, self.session.owned(&[]).await?);
+        let resources = self.resources(ports, self.session.owned(&[]).await?).await?;
         let mut lookups = Vec::new();
         for node in nodes {
             lookups.push(self.look_up(node, &servers, &resources).await?);
@@ -52,7 +64,37 @@ impl OpenStack {
         Ok((lookups, resources))
     }
 
-    async fn resources(&self) -> Result<ProjectResources> {
+    /// Reads just the part of the project on which [`Self::look_up`] would decide.
+    async fn look_up_one(&self, node: &NodeRef) -> Result<(Lookup, ProjectResources)> {
+        let (identifying, mut servers) = (self.ports_that_identify(node).await?, Vec::new());
+        let mut ids = Vec::from_iter(identifying.server_of(node).map(str::to_owned));
+        if node.provider_id.is_none() {
+            servers = self.session.servers_named(host_of(node)).await?;
+            if let Some(id) = ids.first().filter(|id| servers.iter().all(|it| it.id != **id)) {
+                servers.extend(self.session.server(id).await?);
+            }
+        }
+        let (servers, mut ports) = (Servers::from(servers), identifying.to_vec());
+        ids.extend(match_server(node, &servers, &identifying).ok().map(|it| it.id.clone()));
+        ids.dedup();
+        let mut floating_ips = Vec::new();
+        for id in ids {
+            for port in self.session.owned::<Port>(&[("device_id", &id)]).await? {
+                floating_ips.extend(self.session.owned(&[("port_id", &port.id)]).await?);
+                ports.push(port);
+            }
+        }
+        ports.sort_by(|one, other| one.id.cmp(&other.id));
+        ports.dedup_by(|one, other| one.id == other.id);
+        let resources = self.resources(ports, floating_ips).await?;
+        Ok((self.look_up(node, &servers, &resources).await?, resources))
+    }
+
+    async fn resources(
+        &self,
+        ports: Vec<Port>,
+        floating_ips: Vec<FloatingIp>,
+    ) -> Result<ProjectResources> {
         let login = self.session.login().await?;
         let networking = login.config.networking.clone();
         let unnamed =
@@ -62,8 +104,9 @@ impl OpenStack {
             region: login.token.region(&login.config).unwrap_or_default(),
             has_regional_ids: self.args.regional_provider_id,
             networking,
-            ports: self.session.owned(&[]).await?,
-            floating_ips: self.session.owned(&[]).await?,
+            ports: ports.into(),
+            floating_by_port: Places::new(&floating_ips, |it| it.port_id.clone()),
+            floating_ips,
             networks: if unnamed { Vec::new() } else { self.session.visible(&[]).await? },
         })
     }
@@ -71,7 +114,7 @@ impl OpenStack {
     async fn look_up(
         &self,
         node: &NodeRef,
-        servers: &[Server],
+        servers: &Servers,
         all: &ProjectResources,
     ) -> Result<Lookup> {
         let Some(id) = ProviderId::of(node) else {
@@ -82,7 +125,7 @@ impl OpenStack {
             let why = format!("its server is in region {}, and not {}", id.region, all.region);
             return Ok(Lookup::Unknown(unmatched(why)));
         }
-        Ok(match servers.iter().find(|server| server.id == id.server) {
+        Ok(match servers.with_id(id.server) {
             Some(server) => all.describe(server, node),
             // Nova's list leaves out servers in cells that are down, so ask for this one directly.
             None => match self.session.server(id.server).await {
@@ -94,19 +137,12 @@ impl OpenStack {
 }
 
 /// The server of a node that has no provider ID of ours: by name, else by address.
-pub fn match_server<'a>(
-    node: &NodeRef,
-    servers: &'a [Server],
-    ports: &[Port],
-) -> Result<&'a Server> {
+pub fn match_server<'a>(node: &NodeRef, servers: &'a Servers, ports: &Ports) -> Result<&'a Server> {
     if let Some(id) = &node.provider_id {
         return Err(unmatched(format!("its providerID {id} is not of the form openstack:///UUID")));
     }
-    // A host name may have gained a domain, such as novalocal.
-    let host = node.name.split('.').next().unwrap_or_default();
-    let named = |name: &str| only(servers.iter().filter(|s| s.name.eq_ignore_ascii_case(name)));
-    let addressed = server_of(node, ports).and_then(|id| servers.iter().find(|s| s.id == id));
-    match (named(&node.name).or_else(|| named(host)), addressed) {
+    let addressed = ports.server_of(node).and_then(|id| servers.with_id(id));
+    match (servers.named(&node.name).or_else(|| servers.named(host_of(node))), addressed) {
         (Some(named), Some(addressed)) if named.id != addressed.id => Err(unmatched(format!(
             "server {} has its name, but {} has its address",
             named.id, addressed.id
@@ -117,6 +153,11 @@ pub fn match_server<'a>(
                 .with_fix("give the kubelet --node-ip or --provider-id")
         }),
     }
+}
+
+/// A host name may have gained a domain, such as novalocal.
+fn host_of(node: &NodeRef) -> &str {
+    node.name.split('.').next().unwrap_or_default()
 }
 
 fn unmatched(cause: impl Into<String>) -> Error {
@@ -143,9 +184,8 @@ impl ProjectResources {
             self.networks.iter().any(|net| net.id == port.network_id && names.contains(&net.name))
         };
         let (mut internal, mut external) = (Vec::new(), Vec::new());
-        for (port, fixed) in addresses_of(&server.id, node, &self.ports) {
-            let floating =
-                self.floating_ips.iter().filter(|f| f.port_id.as_ref() == Some(&port.id));
+        for (port, fixed) in self.ports.addresses_of(&server.id, node) {
+            let floating = self.floating_by_port.among(&self.floating_ips, &port.id);
             external.extend(floating.map(|floating| floating.floating_ip_address));
             if *ipv6_disabled && fixed.ip_address.is_ipv6() {
                 continue;
@@ -178,6 +218,7 @@ mod tests {
             fixed_ips: vec![FixedIp { subnet_id: "s".into(), ip_address: address }],
             ..Port::default()
         }];
+        let (servers, ports) = (Servers::from(servers.to_vec()), Ports::from(ports.to_vec()));
         let matched = |name: &str, addresses: &[_]| {
             let node =
                 NodeRef { name: name.into(), provider_id: None, addresses: addresses.into() };

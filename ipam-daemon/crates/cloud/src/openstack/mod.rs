@@ -14,6 +14,7 @@ mod marks;
 mod neutron;
 mod nova;
 mod pairs;
+mod ports;
 mod project;
 mod public_ips;
 mod routes;

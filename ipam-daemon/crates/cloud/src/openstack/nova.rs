@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::http::{HttpRequest, OpenStackService, unless_gone};
+use super::ports::{Places, only};
 use super::session::Session;
 use crate::identity::is_uuid;
 use crate::{NodeRef, Power, Result};
@@ -37,6 +38,37 @@ impl Server {
     }
 }
 
+pub struct Servers {
+    all: Vec<Server>,
+    by_id: Places<String>,
+    by_name: Places<String>,
+}
+
+impl From<Vec<Server>> for Servers {
+    fn from(all: Vec<Server>) -> Self {
+        Self {
+            by_id: Places::new(&all, |server| [server.id.clone()]),
+            by_name: Places::new(&all, |server| [server.name.to_ascii_lowercase()]),
+            all,
+        }
+    }
+}
+
+impl Servers {
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn with_id(&self, id: &str) -> Option<&Server> {
+        self.by_id.among(&self.all, &id.to_owned()).next()
+    }
+
+    /// `None` unless exactly one has the name, in any case.
+    pub fn named(&self, name: &str) -> Option<&Server> {
+        only(self.by_name.among(&self.all, &name.to_ascii_lowercase()))
+    }
+}
+
 /// `openstack:///ID` or `openstack://REGION/ID`.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ProviderId<'a> {
@@ -55,14 +87,28 @@ impl<'a> ProviderId<'a> {
 }
 
 impl Session {
-    pub async fn servers(&self) -> Result<Vec<Server>> {
+    pub async fn servers(&self) -> Result<Servers> {
+        self.servers_where(&[]).await.map(Servers::from)
+    }
+
+    /// Those whose names begin with these letters, digits and dashes, in any case.
+    pub async fn servers_named(&self, start: &str) -> Result<Vec<Server>> {
+        let either = |it: char| match it.is_ascii_alphabetic() {
+            true => format!("[{}{}]", it.to_ascii_lowercase(), it.to_ascii_uppercase()),
+            false => it.to_string(),
+        };
+        let pattern = format!("^{}", start.chars().map(either).collect::<String>());
+        self.servers_where(&[("name", &pattern)]).await
+    }
+
+    async fn servers_where(&self, filters: &[(&str, &str)]) -> Result<Vec<Server>> {
         let request = HttpRequest::new(
             OpenStackService::Nova,
             "list servers",
             Method::GET,
             &["servers", "detail"],
         );
-        self.list(request, "servers").await
+        self.list(request.query(filters), "servers").await
     }
 
     /// None if Nova knows no such server in this project.

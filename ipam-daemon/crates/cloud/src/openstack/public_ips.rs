@@ -1,5 +1,6 @@
 //! A fixed address's floating IP is bound to its reserving port, so it follows every move by itself.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use async_trait::async_trait;
@@ -22,13 +23,13 @@ impl PublicIps for OpenStack {
             Ok((ips, if is_any_bound { disabled.await? } else { Vec::new() }))
         };
         let (ips, ports) = self.session.with_same_config(reads).await?;
-        let reservations = self.reserving_ports(&ports);
+        let reservations = self.reserving_ports(&ports).into_iter();
+        let reserved: HashMap<_, _> = reservations.map(|it| (it.port.id, it.address)).collect();
         let describe = |ip: FloatingIp| {
             let marks = ip.texts().filter_map(|(origin, text)| self.public_mark(origin, text));
             let marks = Vec::from_iter(marks);
             let bound_to = ip.port_id.as_ref().map_or(BoundTo::Nothing, |id| {
-                let reservation = reservations.iter().find(|it| it.port.id == *id);
-                reservation.map_or(BoundTo::Other, |it| BoundTo::Fixed(it.address))
+                reserved.get(id).copied().map_or(BoundTo::Other, BoundTo::Fixed)
             });
             PublicIp {
                 has_other_mark: ip.texts().filter(|it| Marks::is_any(it.1)).count() > marks.len(),

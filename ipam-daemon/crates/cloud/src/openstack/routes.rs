@@ -1,14 +1,15 @@
 //! Extra routes on routers. A route has no owner in Neutron, so a tag on its router records ours.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 use serde_json::json;
 
 use super::neutron::{ExtraRoute, Port, Router};
 use super::pairs::{allows, parse_range};
+use super::ports::Ports;
 use super::project::OpenStack;
-use super::topology::{is_router_interface, server_of};
+use super::topology::is_router_interface;
 use crate::identity::TAKE_OVER_ADVICE;
 use crate::{Error, ErrorKind, ListedRoute, NodeRef, PodRoutes, Result, Route};
 
@@ -55,20 +56,18 @@ pub fn routes_on(router: &Router) -> BTreeSet<Route> {
     router.routes.iter().filter_map(route_of).collect()
 }
 
-/// The node that the route leads to, if the route is there and the node's port accepts its traffic.
+/// The node that the route leads to, if it is among those `present` and the node's port accepts
+/// its traffic.
 pub fn served_node<'a>(
-    router: &Router,
     route: Route,
-    nodes: &'a [NodeRef],
-    ports: &[Port],
+    present: &BTreeSet<Route>,
+    by_server: &HashMap<&str, &'a NodeRef>,
+    ports: &Ports,
 ) -> Option<&'a NodeRef> {
-    router.routes.iter().find(|extra| route_of(extra) == Some(route))?;
-    let accepts =
-        |port: &&Port| port.fixed_ip(route.next_hop).is_some() && allows(port, route.destination);
-    ports
-        .iter()
-        .filter(accepts)
-        .find_map(|port| nodes.iter().find(|node| server_of(node, ports) == Some(&port.device_id)))
+    present.get(&route)?;
+    let mut accepting =
+        ports.with_address(route.next_hop).filter(|it| allows(it, route.destination));
+    accepting.find_map(|port| by_server.get(port.device_id.as_str()).copied())
 }
 
 #[async_trait]
@@ -76,17 +75,17 @@ impl PodRoutes for OpenStack {
     async fn list(&self, nodes: &[NodeRef]) -> Result<Vec<ListedRoute>> {
         let (routers, ports) = self.routers_and_ports().await?;
         let in_use = self.routers_in_use(nodes, &ports).await?;
-        let mut listed = Vec::new();
+        let (mut listed, by_server) = (Vec::new(), ports.nodes_by_server(nodes));
         for router in &routers {
-            let ours = self.our_routes(router);
+            let (ours, present) = (self.our_routes(router), routes_on(router));
             // Another cluster in the project may well use the same ranges on its own router.
-            let mut routes = routes_on(router);
-            routes.retain(|_| in_use.contains(router.id.as_str()));
-            routes.retain(|route| !ours.iter().any(|our| our.route == *route));
-            let theirs = |route| ListedRoute { route, marked: false, complete: false };
-            listed.extend(routes.into_iter().map(theirs));
+            if in_use.contains(router.id.as_str()) {
+                let marked = ours.iter().map(|our| our.route).collect();
+                let theirs = |&route| ListedRoute { route, marked: false, complete: false };
+                listed.extend(present.difference(&marked).map(theirs));
+            }
             for our in ours.iter().filter(|our| our.purpose == RoutePurpose::PodCidr) {
-                let complete = served_node(router, our.route, nodes, &ports).is_some();
+                let complete = served_node(our.route, &present, &by_server, &ports).is_some();
                 listed.push(ListedRoute { route: our.route, marked: true, complete });
             }
         }
@@ -105,11 +104,10 @@ impl PodRoutes for OpenStack {
 }
 
 /// The IDs of the routers on the subnets of the nodes' own addresses.
-fn gateways(nodes: &[NodeRef], ports: &[Port]) -> BTreeSet<String> {
+fn gateways(nodes: &[NodeRef], ports: &Ports) -> BTreeSet<String> {
     let mut subnets = BTreeSet::new();
     for node in nodes {
-        let server = server_of(node, ports);
-        for port in ports.iter().filter(|port| server == Some(&port.device_id)) {
+        for port in ports.server_of(node).into_iter().flat_map(|server| ports.of_device(server)) {
             let own = node.addresses.iter().filter_map(|&address| port.fixed_ip(address));
             subnets.extend(own.map(|fixed| &fixed.subnet_id));
         }
@@ -126,7 +124,7 @@ impl OpenStack {
     pub(super) async fn routers_in_use(
         &self,
         nodes: &[NodeRef],
-        ports: &[Port],
+        ports: &Ports,
     ) -> Result<BTreeSet<String>> {
         Ok(match &self.session.login().await?.config.networking.router_id {
             Some(configured) => [configured.clone()].into(),

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use futures::TryFutureExt;
 
-use super::neutron::{FixedIp, NeutronNetwork, NeutronSubnet, Port, Router};
+use super::neutron::{NeutronNetwork, NeutronSubnet, Port, Router};
 use super::nova::ProviderId;
+use super::ports::{Ports, only};
 use super::project::OpenStack;
 use crate::{Error, ErrorKind, NodeRef, Result};
 
@@ -24,57 +25,24 @@ pub fn is_router_interface(port: &Port) -> bool {
     ROUTER_INTERFACES.contains(&port.device_owner.as_str())
 }
 
-/// The server that the node's provider ID names, else the only one that has one of its addresses.
-pub fn server_of<'a>(node: &'a NodeRef, ports: &'a [Port]) -> Option<&'a str> {
-    ProviderId::of(node).map(|id| id.server).or_else(|| {
-        let has_address = |port: &&Port| node.addresses.iter().any(|&a| port.fixed_ip(a).is_some());
-        let servers = ports.iter().filter(|port| port.is_of_a_server()).filter(has_address);
-        only(servers.map(|port| port.device_id.as_str()).collect::<BTreeSet<_>>())
-    })
-}
-
-pub fn ports_of_nodes<'a>(nodes: &[NodeRef], ports: &'a [Port]) -> Vec<&'a Port> {
-    let servers: BTreeSet<_> = nodes.iter().filter_map(|node| server_of(node, ports)).collect();
-    ports.iter().filter(|port| servers.contains(port.device_id.as_str())).collect()
-}
-
-pub fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut items = items.into_iter();
-    items.next().filter(|_| items.next().is_none())
-}
-
-/// A server's addresses: those that the node already uses, then IPv4, then by the port's age.
-/// Neutron keeps no order of its own.
-pub fn addresses_of<'a>(
-    server: &str,
-    node: &NodeRef,
-    ports: &'a [Port],
-) -> Vec<(&'a Port, &'a FixedIp)> {
-    let ports = ports.iter().filter(|port| port.device_id == server);
-    let mut addresses: Vec<_> =
-        ports.flat_map(|port| port.fixed_ips.iter().map(move |fixed| (port, fixed))).collect();
-    addresses.sort_by_key(|&(port, fixed)| {
-        let rank = node.addresses.iter().position(|&address| address == fixed.ip_address);
-        (rank.unwrap_or(usize::MAX), fixed.ip_address.is_ipv6(), &port.created_at, fixed.ip_address)
-    });
-    addresses
-}
-
 impl OpenStack {
     /// This project's ports that have the address, on any network.
     pub(super) async fn ports_with(&self, address: IpAddr) -> Result<Vec<Port>> {
         self.session.owned(&[("fixed_ips", &format!("ip_address={address}"))]).await
     }
 
+    /// A node with no provider ID is known by the ports that have its addresses.
+    pub(super) async fn ports_that_identify(&self, node: &NodeRef) -> Result<Ports> {
+        let mut ports = Vec::new();
+        for &address in node.addresses.iter().filter(|_| ProviderId::of(node).is_none()) {
+            ports.extend(self.ports_with(address).await?);
+        }
+        Ok(ports.into())
+    }
+
     /// The ports of the node's server. It is an error if there are none.
     pub(super) async fn ports_of(&self, node: &NodeRef) -> Result<Vec<Port>> {
-        let mut candidates = Vec::new();
-        if ProviderId::of(node).is_none() {
-            for &address in &node.addresses {
-                candidates.extend(self.ports_with(address).await?);
-            }
-        }
-        let ports = match server_of(node, &candidates) {
+        let ports = match self.ports_that_identify(node).await?.server_of(node) {
             Some(server) => self.session.visible(&[("device_id", server)]).await?,
             None => Vec::new(),
         };
@@ -147,8 +115,9 @@ impl OpenStack {
         self.session.visible(&[&owners[..], &[filter]].concat()).await
     }
 
-    pub(super) async fn routers_and_ports(&self) -> Result<(Vec<Router>, Vec<Port>)> {
-        let reads = async { Ok((self.routers().await?, self.session.owned(&[]).await?)) };
+    pub(super) async fn routers_and_ports(&self) -> Result<(Vec<Router>, Ports)> {
+        let reads =
+            async { Ok((self.routers().await?, self.session.owned::<Port>(&[]).await?.into())) };
         self.session.with_same_config(reads).await
     }
 

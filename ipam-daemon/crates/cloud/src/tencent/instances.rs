@@ -55,10 +55,12 @@ pub fn instance_id(node: &NodeRef) -> Option<&str> {
     Some(parse_provider_id(node.provider_id.as_deref()?)?.1)
 }
 
-/// The instance that has the node's address.
-pub fn by_address<'a>(cvms: &'a [Cvm], node: &NodeRef) -> Option<&'a Cvm> {
-    let address = ipv4(node)?;
-    cvms.iter().find(|cvm| cvm.private_ip_addresses.contains(&address))
+/// Finds the instance that has a node's address.
+pub fn by_address<'a>(cvms: &'a [Cvm]) -> impl Fn(&NodeRef) -> Option<&'a Cvm> {
+    let addresses =
+        |cvm: &'a Cvm| cvm.private_ip_addresses.iter().map(move |address| (*address, cvm));
+    let all: HashMap<_, _> = cvms.iter().rev().flat_map(addresses).collect();
+    move |node| all.get(&ipv4(node)?).copied()
 }
 
 fn ipv4(node: &NodeRef) -> Option<IpAddr> {
@@ -72,17 +74,20 @@ impl Instances for Tencent {
             nodes.iter().filter_map(instance_id).collect::<BTreeSet<_>>().into_iter().collect();
         let named = self.instances_by_id(DESCRIBE_INSTANCES, "InstanceSet", &ids).await?;
         let unnamed = self.instances_by_address(nodes).await?;
-        let gone = self.confirm_gone(&ids, &named).await?;
-        let pod_addresses = self.pod_addresses(named.iter().chain(&unnamed)).await?;
+        let by_id: HashMap<_, _> =
+            named.iter().map(|cvm| (cvm.instance_id.as_str(), cvm)).collect();
+        let missing = Vec::from_iter(ids.iter().copied().filter(|id| !by_id.contains_key(id)));
+        let gone = self.confirm_gone(&missing, named.first()).await?;
+        let pod_addresses = self.pod_addresses(named.iter().chain(&unnamed).collect()).await?;
+        let by_address = by_address(&unnamed);
         let found = |cvm| Lookup::Found(self.instance(cvm, &pod_addresses));
         let unknown = |cause| Lookup::Unknown(Error::new(ErrorKind::NotFound, cause));
         let lookup = |node: &NodeRef| match node.provider_id.as_deref().map(parse_provider_id) {
-            None => by_address(&unnamed, node)
-                .map_or_else(|| Lookup::Unknown(self.no_match(node)), found),
+            None => by_address(node).map_or_else(|| Lookup::Unknown(self.no_match(node)), found),
             Some(None) => {
                 unknown(format!("its providerID is not of the form {SCHEME}/ZONE/ins-xxxxxxxx"))
             }
-            Some(Some((zone, id))) => match named.iter().find(|cvm| cvm.instance_id == id) {
+            Some(Some((zone, id))) => match by_id.get(id).copied() {
                 Some(cvm) => found(cvm),
                 None => {
                     gone.get(id).filter(|_| self.has_zone(zone)).cloned().unwrap_or_else(|| {
@@ -93,6 +98,11 @@ impl Instances for Tencent {
             },
         };
         Ok(nodes.iter().map(lookup).collect())
+    }
+
+    async fn find_one(&self, node: &NodeRef, found: Option<&NodeRef>) -> Result<Lookup> {
+        let nodes = Vec::from_iter([node].into_iter().chain(found).cloned());
+        Ok(self.find(&nodes).await?.swap_remove(0))
     }
 }
 
@@ -146,22 +156,18 @@ impl Tencent {
         Ok(cvms)
     }
 
-    /// Being absent from `listed` is not enough, since a wrong answer deletes a Node. We ask a
+    /// Being absent from a list is not enough, since a wrong answer deletes a Node. We ask a
     /// second action for the ID together with one that exists, and it must return only the latter.
     /// The instance must also have no NIC left. Keys that are limited by tag list fewer instances with
     /// no error, so a refusal to list NICs leaves it unknown.
     async fn confirm_gone<'a>(
         &self,
-        ids: &[&'a str],
-        listed: &[Cvm],
+        missing: &[&'a str],
+        listed: Option<&Cvm>,
     ) -> Result<HashMap<&'a str, Lookup>> {
-        let has = |cvms: &[Cvm], id: &str| cvms.iter().any(|cvm| cvm.instance_id == id);
-        let missing: Vec<_> = ids.iter().copied().filter(|id| !has(listed, id)).collect();
         let mut gone = HashMap::new();
-        let Some(known_id) = listed.first().map(|cvm| cvm.instance_id.as_str()) else {
-            return Ok(gone);
-        };
-        for id in missing {
+        let Some(known_id) = listed.map(|cvm| cvm.instance_id.as_str()) else { return Ok(gone) };
+        for &id in missing {
             let lookup = match self.is_gone(id, known_id).await {
                 Ok(false) => continue,
                 Ok(true) => Lookup::Gone,
@@ -186,11 +192,14 @@ impl Tencent {
     }
 
     /// An instance lists the addresses that we put on it for pods among its own.
-    async fn pod_addresses(&self, mut cvms: impl Iterator<Item = &Cvm>) -> Result<HashSet<IpAddr>> {
-        if cvms.all(|cvm| cvm.private_ip_addresses.len() <= 1) {
-            return Ok(HashSet::new());
+    async fn pod_addresses(&self, mut cvms: Vec<&Cvm>) -> Result<HashSet<IpAddr>> {
+        cvms.retain(|cvm| cvm.private_ip_addresses.len() > 1);
+        let on_nics = Vec::from_iter(cvms.iter().map(|cvm| cvm.private_ip_addresses[0]));
+        match on_nics.len() {
+            0 => Ok(HashSet::new()),
+            1..=VALUES_PER_FILTER => unless_denied(self.secondary_addresses(&on_nics).await),
+            _ => unless_denied(self.secondary_addresses(&[]).await),
         }
-        unless_denied(self.secondary_addresses().await)
     }
 
     fn has_zone(&self, zone: &str) -> bool {

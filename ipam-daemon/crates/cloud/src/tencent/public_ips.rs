@@ -3,6 +3,7 @@
 //!
 //! One that we allocated is named `MARK_FIXED_OWNER`. One of the user's keeps its name, and has a note.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use async_trait::async_trait;
@@ -38,6 +39,7 @@ impl PublicIps for Tencent {
             return Ok(Vec::new());
         }
         let (notes, nics) = (unless_denied(self.notes().await)?, self.interfaces(&[]).await?);
+        let nics: HashMap<_, _> = nics.iter().map(|nic| (&nic.id, nic)).collect();
         let describe = |eip: Eip| {
             let named = self.read_name(&eip.address_name);
             let allocated = named.clone().filter(|(uid, _)| self.mark.uid.covers(*uid));
@@ -50,7 +52,7 @@ impl PublicIps for Tencent {
                 _ => None,
             });
             // Only our VPC's NICs are listed, and another VPC may have the same private address.
-            let nic = nics.iter().find(|nic| nic.id == eip.network_interface_id);
+            let nic = nics.get(&eip.network_interface_id);
             let bound_to = match nic.zip(eip.private_address_ip.parse().ok()) {
                 _ if eip.address_status == "UNBIND" => BoundTo::Nothing,
                 Some((nic, fixed)) if nic.has(fixed) => BoundTo::Fixed(fixed),

@@ -3,6 +3,7 @@
 mod evict;
 mod executor;
 mod failover;
+mod ip_nodes;
 mod upgrade;
 
 pub use executor::Executor;
@@ -60,13 +61,15 @@ pub async fn execute(
             let params = DeleteParams::default().preconditions(unchanged);
             existing(executor.pools(pool).delete(&pool.name_any(), &params)).await.map(drop)
         }
-        Action::SubnetStatus { name, status } => {
+        Action::SubnetStatus { name, status, .. } => {
             let (api, patch) =
                 (Api::<Decoded<IpSubnet>>::all(executor.client.clone()), json!({"status": status}));
             existing(api.patch_status(name, &PatchParams::default(), &Patch::Merge(patch)))
                 .await
                 .map(drop)
         }
+        Action::MirrorNode(node) => executor.mirror(node).await,
+        Action::DeleteIpNode(name) => executor.delete_ip_node(name).await,
         Action::AdmitNode(node) => {
             NodeWriter::new(&executor.client, node).set_taint(NOT_READY_TAINT, false).await
         }

@@ -17,7 +17,7 @@ use super::Subject;
 /// What the leader keeps in memory of an IPHistory.
 #[derive(Debug, PartialEq)]
 pub struct Summary {
-    subject: Subject,
+    pub subject: Subject,
     last: Option<Holding>,
     first_end: Option<Timestamp>,
 }
@@ -45,13 +45,13 @@ pub struct Task {
     pub is_surplus: bool,
 }
 
-/// The namespaces take turns in the result, so that one's backlog delays no other.
+/// Returns at most `most` tasks, and takes their sightings out of `seen`, with those that are no
+/// news. The namespaces take turns, so that one's backlog delays no other.
 pub fn due(
-    mut seen: BTreeMap<Subject, History>,
-    claims: &Table<Stored>,
-    records: &Table<Summary>,
-    retention: SignedDuration,
-    now: Timestamp,
+    seen: &mut BTreeMap<Subject, History>,
+    (claims, records): (&Table<Stored>, &Table<Summary>),
+    (retention, now): (SignedDuration, Timestamp),
+    most: usize,
 ) -> Vec<Task> {
     let subject_of = |claim: &Stored| (claim.owner.namespace.clone(), claim.address);
     let claims: HashMap<_, &Stored> = claims.values().map(|it| (subject_of(it), &**it)).collect();
@@ -66,19 +66,20 @@ pub fn due(
     let only_seen = seen.keys().filter(|it| !claims.contains_key(*it) && !records.contains_key(it));
     let subjects: Vec<_> = claims.keys().chain(unclaimed).chain(only_seen).cloned().collect();
 
-    let mut turns = HashMap::<String, usize>::new();
-    let mut tasks = Vec::new();
-    for subject in subjects {
-        let record = records.get(&subject);
+    let task = |subject: Subject, mut seen: History| {
         let present = claims.get(&subject).and_then(|claim| claim.holding());
-        let mut seen = seen.remove(&subject).unwrap_or_default();
         present.iter().cloned().for_each(|holding| seen.merge(holding));
-
+        Task { is_surplus: surplus.contains(&subject), subject, seen, present }
+    };
+    let (mut turns, mut waiting) = (HashMap::<String, usize>::new(), Vec::new());
+    for subject in subjects {
+        let (record, sighted) = (records.get(&subject), seen.get(&subject).cloned());
+        let Task { subject, seen: news, present, is_surplus } =
+            task(subject, sighted.unwrap_or_default());
         let known: History = record.and_then(|it| it.last.clone()).into_iter().collect();
-        let mut next: History = known.holdings().iter().chain(seen.holdings()).cloned().collect();
+        let mut next: History = known.holdings().iter().chain(news.holdings()).cloned().collect();
         next.forget_older_than(retention, now);
         let first_end = record.and_then(|it| it.first_end);
-        let is_surplus = surplus.contains(&subject);
         if next != known
             || next.has_loose_end(present.as_ref())
             || first_end.is_some_and(|end| now.duration_since(end) > retention)
@@ -86,11 +87,14 @@ pub fn due(
         {
             let turn = turns.entry(subject.0.clone()).or_default();
             *turn += 1;
-            tasks.push((*turn, Task { subject, seen, present, is_surplus }));
+            waiting.push((*turn, subject));
+        } else {
+            seen.remove(&subject);
         }
     }
-    tasks.sort_by_key(|(turn, _)| *turn);
-    tasks.into_iter().map(|(_, task)| task).collect()
+    waiting.sort_by_key(|(turn, _)| *turn);
+    let first = waiting.into_iter().take(most);
+    first.map(|(_, it)| task(it.clone(), seen.remove(&it).unwrap_or_default())).collect()
 }
 
 /// The records of ended reservations that are beyond the bound. The namespaces that have the most
@@ -137,9 +141,9 @@ mod tests {
 
     fn due_among(records: impl Iterator<Item = Summary>, retention: i64) -> Vec<Task> {
         let keyed = |it: Summary| ((it.subject.0.clone(), it.subject.1.to_string()), Arc::new(it));
-        let (records, now) = (Arc::new(records.map(keyed).collect()), Timestamp::UNIX_EPOCH);
+        let (records, now) = (records.map(keyed).collect(), Timestamp::UNIX_EPOCH);
         let [age, retention] = [20_000, retention].map(SignedDuration::from_secs);
-        due(BTreeMap::new(), &Table::default(), &records, retention, now + age)
+        due(&mut BTreeMap::new(), (&Table::default(), &records), (retention, now + age), 500)
     }
 
     #[test]

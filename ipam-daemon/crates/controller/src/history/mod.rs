@@ -5,23 +5,24 @@ mod due;
 mod sightings;
 mod write;
 
-use std::{net::IpAddr, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use ipkeeper_kube::{Cache, KubeStore};
-use ipkeeper_model::Explain;
-use ipkeeper_store::Error;
+use ipkeeper_api::IpHistory;
+use ipkeeper_kube::{Cache, Change, Feed, Key, KubeStore, Table, key};
+use ipkeeper_model::{Explain, claim_name, history::History};
+use ipkeeper_store::{Error, Stored};
 use jiff::{SignedDuration, Timestamp};
 use kube::{Api, runtime::watcher::Config};
 pub use sightings::Sightings;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::warn;
 
 use self::{
     due::{Summary, due},
     write::Writer,
 };
-use crate::{caches::Caches, leader::LONGEST_SLEEP};
+use crate::{agenda::LONGEST_SLEEP, caches::Caches};
 
 /// One write then serves a pod's end and its successor's start.
 const GATHERING: Duration = Duration::from_secs(1);
@@ -45,18 +46,27 @@ pub async fn run(caches: &Caches, store: &KubeStore, retention: Duration) {
     let retention = SignedDuration::try_from(retention).unwrap_or(SignedDuration::MAX);
     let writer = Writer { store, retention };
     let recording = async {
-        let mut changes = records.changes().and(caches.claims().changes());
-        let mut last_failure = None;
+        let mut changes = records.changes().and(caches.claims.changes());
+        records.synced_table().await;
+        caches.claims.synced_table().await;
+        let (mut claims, mut summaries) = (Feed::of(&caches.claims), Feed::of(&records));
+        let (mut last_failure, mut next_full_pass) = (None, Instant::now());
         loop {
             changes.mark_seen();
-            let started = Instant::now();
-            let mut work = Vec::new();
-            if let Some((claims, summaries)) = caches.claims().table().zip(records.table()) {
-                let (seen, now) = (sightings.take(), Timestamp::now());
-                work = due(seen, &claims, &summaries, retention, now);
+            let (started, mut seen) = (Instant::now(), sightings.take());
+            let changed = (claims.advance(), summaries.advance());
+            let mut tables = (claims.table().clone(), summaries.table().clone());
+            if started < next_full_pass {
+                tables = only_changed(&seen, changed, tables);
+            } else {
+                drop(changed);
+                next_full_pass = started + LONGEST_SLEEP;
             }
-            let mut pause = started.elapsed() * PAUSE_FACTOR;
-            let mut left = work.split_off(work.len().min(WRITES_PER_PASS));
+            let times = (retention, Timestamp::now());
+            let work = due(&mut seen, (&tables.0, &tables.1), times, WRITES_PER_PASS);
+            let (mut pause, is_full) =
+                (started.elapsed() * PAUSE_FACTOR, work.len() == WRITES_PER_PASS);
+            let mut is_done = !is_full;
             let attempts = stream::iter(work).map(|task| {
                 let writer = &writer;
                 async move { (writer.write(&task).await, task) }
@@ -70,7 +80,8 @@ pub async fn run(caches: &Caches, store: &KubeStore, retention: Duration) {
                     Err(Error::Conflict) => {}
                     Err(error) => failure = Some(error),
                 }
-                left.push(task);
+                seen.insert(task.subject, task.seen);
+                is_done = false;
             }
             if let Some(error) = &failure {
                 pause += PAUSE_AFTER_FAILURE;
@@ -79,11 +90,12 @@ pub async fn run(caches: &Caches, store: &KubeStore, retention: Duration) {
                     last_failure = Some(Instant::now());
                 }
             }
-            let is_done = left.is_empty();
-            left.into_iter().for_each(|task| sightings.add(task.subject, task.seen.holdings()));
+            seen.into_iter().for_each(|(subject, left)| sightings.add(subject, left.holdings()));
             if is_done {
                 // A change and a timeout both start the next pass.
-                let _ = timeout(LONGEST_SLEEP, changes.changed()).await;
+                let _ = timeout_at(next_full_pass, changes.changed()).await;
+            } else if is_full {
+                next_full_pass = started;
             }
             sleep(pause.max(GATHERING)).await;
         }
@@ -92,4 +104,27 @@ pub async fn run(caches: &Caches, store: &KubeStore, retention: Duration) {
         () = following => {}
         () = recording => {}
     }
+}
+
+/// The part of both tables that bears on what has changed or been sighted.
+fn only_changed(
+    seen: &BTreeMap<Subject, History>,
+    changed: (Vec<Change<Stored>>, Vec<Change<Summary>>),
+    (claims, records): (Table<Stored>, Table<Summary>),
+) -> (Table<Stored>, Table<Summary>) {
+    fn part<T>(table: &Table<T>, keys: impl Iterator<Item = Key>) -> Table<T> {
+        keys.filter_map(|key| table.get(&key).map(Arc::clone).map(|it| (key, it))).collect()
+    }
+    let of_claims =
+        changed.0.iter().flat_map(Change::both).map(|it| (&it.owner.namespace, it.address));
+    let of_records = changed.1.iter().flat_map(Change::both).map(|it| &it.subject);
+    let subjects =
+        Vec::from_iter(of_records.chain(seen.keys()).map(|it| (&it.0, it.1)).chain(of_claims));
+    (
+        part(&claims, subjects.iter().map(|(_, address)| key("", &claim_name(*address)))),
+        part(
+            &records,
+            subjects.iter().map(|(name, address)| key("", &IpHistory::name_of(*address, name))),
+        ),
+    )
 }

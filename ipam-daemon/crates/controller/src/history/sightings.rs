@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ipkeeper_kube::Cache;
+use ipkeeper_kube::{Cache, key};
 use ipkeeper_model::{
     claim_name,
     history::{History, Holding},
@@ -23,11 +23,15 @@ const KEPT_FOR: Duration = Duration::from_secs(120);
 pub struct Sightings(Mutex<BTreeMap<Subject, (History, Instant)>>);
 
 impl Sightings {
-    /// Call it before `claims` has the new state.
+    /// Call it before `claims` has the new state. The first list is no news, since the leader
+    /// compares every claim anyway, so a state is noted again when another replaces it.
     pub fn note(&self, claim: &Stored, claims: &Cache<Stored>) {
-        let before = claims.get("", &claim_name(claim.address)).and_then(|it| it.holding());
+        let Some(table) = claims.table() else { return };
+        let before = table.get(&key("", &claim_name(claim.address))).and_then(|it| it.holding());
         if let Some(holding) = claim.holding().filter(|now| Some(now) != before.as_ref()) {
-            self.add((holding.namespace.clone(), claim.address), &[holding]);
+            let subject = (holding.namespace.clone(), claim.address);
+            let before = before.filter(|before| before.namespace == holding.namespace);
+            self.add(subject, &Vec::from_iter(before.into_iter().chain([holding])));
         }
     }
 

@@ -1,4 +1,4 @@
-//! Sorts the pods, claims and workloads of a snapshot by their owners.
+//! Sorts the pods, claims and workloads of a unit by their owners.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -7,23 +7,30 @@ use std::{
 };
 
 use ipkeeper_kube::key;
-use ipkeeper_model::{Annotations, Kind, NetworkSource, Owner, Reference, Workload};
+use ipkeeper_model::{Annotations, Kind, NetworkSource, Owner, Reference};
 use ipkeeper_store::Stored;
 
 use super::{
     group::{GroupMember, OwnerGroup, OwnerObject},
+    ledger::Ledger,
     networks::NetworkRequests,
     pool_cache::PoolCache,
     request::RequestState,
+    units::Unit,
 };
 use crate::snapshot::{OwnerChain, Snapshot};
 
 /// One group for each owner that asks for fixed addresses or has claims.
-pub fn groups<'a>(snapshot: &'a Snapshot, pools: &mut PoolCache<'_>) -> Vec<OwnerGroup<'a>> {
-    let mut grouper = Grouper { snapshot, groups: BTreeMap::new() };
+pub fn groups<'a>(
+    ledger: &'a Ledger,
+    unit: &'a Unit,
+    pools: &mut PoolCache<'_>,
+) -> Vec<OwnerGroup<'a>> {
+    let snapshot = &ledger.snapshot;
+    let mut grouper = Grouper { snapshot, unit, groups: BTreeMap::new() };
     grouper.add_claims();
     grouper.add_workloads();
-    grouper.add_pods(pools);
+    grouper.add_pods(ledger, pools);
     let mut groups: Vec<_> = grouper.groups.into_values().collect();
     for group in &mut groups {
         complete(snapshot, group, pools);
@@ -41,6 +48,7 @@ fn group_key(owner: &Owner) -> GroupKey {
 
 struct Grouper<'a> {
     snapshot: &'a Snapshot,
+    unit: &'a Unit,
     groups: BTreeMap<GroupKey, OwnerGroup<'a>>,
 }
 
@@ -63,37 +71,29 @@ impl<'a> Grouper<'a> {
     }
 
     fn add_claims(&mut self) {
-        for claim in self.snapshot.claims.values() {
+        for claim in in_order(&self.unit.claims) {
             self.group(&claim.owner).claims.push(claim);
         }
     }
 
     fn add_workloads(&mut self) {
-        let workloads = self.snapshot.workloads.values().flat_map(|table| table.values());
-        for facts in workloads.map(|view| &view.facts) {
-            let annotated = !facts.annotations.is_empty() || !facts.template_annotations.is_empty();
-            if annotated && owns_its_pods(facts) {
-                let Reference { api_version, kind, name, uid } = facts.reference.clone();
-                let namespace = facts.namespace.clone();
-                self.group(&Owner { namespace, kind, name, uid, api_version, ..Owner::default() });
-            }
+        for facts in self.unit.workloads.iter().map(|view| &view.facts) {
+            let Reference { api_version, kind, name, uid } = facts.reference.clone();
+            let namespace = facts.namespace.clone();
+            self.group(&Owner { namespace, kind, name, uid, api_version, ..Owner::default() });
         }
     }
 
-    fn add_pods(&mut self, pools: &mut PoolCache<'_>) {
+    fn add_pods(&mut self, ledger: &'a Ledger, pools: &mut PoolCache<'_>) {
         let snapshot = self.snapshot;
-        let mut held: HashMap<&str, Vec<_>> = HashMap::new();
-        for claim in snapshot.claims.values() {
-            if let Some(holder) = &claim.holder {
-                held.entry(&holder.pod_uid).or_default().push(claim);
-            }
-        }
         // Pods with the same controller share their chain and usually their annotations. A list of
         // addresses can be long, so each is parsed once.
         let mut chains: HashMap<_, Rc<OwnerChain>> = HashMap::new();
         let mut requests: HashMap<_, Rc<RequestState>> = HashMap::new();
         let (none, no_networks) = (Annotations::new(), Rc::default());
-        for pod in snapshot.pods.values().filter(|pod| !pod.finished) {
+        let mut pods = Vec::from_iter(self.unit.pods.iter().filter(|pod| !pod.finished));
+        pods.sort_by_key(|pod| &pod.name);
+        for pod in pods {
             let parent = pod.controller.as_ref().filter(|_| !pod.is_static);
             let parent = (&pod.namespace, parent.map_or(&pod.object_uid, |parent| &parent.uid));
             let chain =
@@ -109,7 +109,7 @@ impl<'a> Grouper<'a> {
                 .entry((parent, &pod.annotations))
                 .or_insert_with(|| Rc::new(pools.resolve(&owner, &pod.annotations, above, default)))
                 .clone();
-            let held = held.remove(pod.uid.as_str()).unwrap_or_default();
+            let held = in_order(ledger.held.get(&pod.uid));
             let networks = Rc::clone(&no_networks);
             self.group(&owner).members.push(GroupMember {
                 pod,
@@ -123,14 +123,11 @@ impl<'a> Grouper<'a> {
     }
 }
 
-/// False for a ReplicaSet that has a controller and for a CronJob's Job. The addresses of their
-/// pods belong to the object above them.
-fn owns_its_pods(workload: &Workload) -> bool {
-    match (workload.reference.built_in(), &workload.controller) {
-        (Some(Kind::ReplicaSet), Some(_)) => false,
-        (Some(Kind::Job), Some(above)) => above.built_in() != Some(Kind::CronJob),
-        _ => true,
-    }
+/// A plan must not depend on the order in which the claims arrived.
+fn in_order(claims: &[Arc<Stored>]) -> Vec<&Arc<Stored>> {
+    let mut claims = Vec::from_iter(claims);
+    claims.sort_by_key(|claim| claim.address);
+    claims
 }
 
 fn owner_object<'a>(snapshot: &'a Snapshot, owner: &Owner) -> OwnerObject<'a> {

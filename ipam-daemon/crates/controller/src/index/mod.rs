@@ -2,51 +2,64 @@
 
 mod group;
 mod grouping;
+mod ledger;
 mod networks;
+mod overlaps;
 mod pool_cache;
 mod request;
+mod units;
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    sync::Arc,
+};
 
 pub use group::{GroupMember, OwnerGroup, OwnerObject, is_by_annotation};
-use ipkeeper_kube::Sites;
-use ipkeeper_model::{Allowance, Annotations, Occupancy, Owner, Pool};
-use ipkeeper_store::Unreadable;
-use pool_cache::PoolCache;
+pub use grouping::groups;
+use ipkeeper_kube::{PodView, Sites};
+use ipkeeper_model::{AddressSet, Allowance, Occupancy, Pool, PoolRef, Site};
+pub use ledger::{Affected, Ledger, Task};
+pub use overlaps::Overlaps;
+pub use pool_cache::PoolCache;
 pub use request::{RequestState, UsablePool, ValidRequest};
+pub use units::Unit;
 
 use crate::snapshot::Snapshot;
 
+/// The ledger, and what the tasks of one pass share.
 pub struct ClusterIndex<'a> {
+    pub ledger: &'a Ledger,
     pub snapshot: &'a Snapshot,
     pub sites: Sites<'a>,
-    pub groups: Vec<OwnerGroup<'a>>,
-    pub occupancy: Occupancy<'a>,
-    /// What a pod with no annotations asks for, in each namespace that has annotations of ours.
-    pub defaults: Vec<(&'a str, RequestState)>,
+    pub occupancy: &'a Occupancy,
+    any_site: OnceCell<Site>,
+    free: RefCell<HashMap<(bool, AddressSet), AddressSet>>,
+    running: OnceCell<HashMap<String, Arc<PodView>>>,
 }
 
 impl<'a> ClusterIndex<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let sites = snapshot.sites();
-        let mut pools = PoolCache::new(snapshot, &sites);
-        let groups = grouping::groups(snapshot, &mut pools);
-        let annotated = snapshot.namespaces.iter().filter(|(_, it)| !it.default.is_empty());
-        let defaults = annotated.map(|((_, name), view)| {
-            let (owner, none) =
-                (Owner { namespace: name.clone(), ..Owner::default() }, Annotations::new());
-            (name.as_str(), pools.resolve(&owner, &none, &none, &view.default))
-        });
-        let defaults = defaults.collect();
-        let lists = snapshot
-            .pools
-            .values()
-            .map(|it| (it.reference(), snapshot.parsed.static_ip(it).listed));
-        let lists =
-            lists.chain(snapshot.unreadable.of_kind("StaticIP").filter_map(Unreadable::list));
-        let set_aside = sites.set_aside(lists, |name| Some(snapshot.namespace_labels(name)));
-        let claims = snapshot.claims.values().map(|stored| &stored.claim);
-        let unreadable = snapshot.unreadable.of_kind("IPClaim").filter_map(Unreadable::claimed);
-        let occupancy = Occupancy::new(claims, set_aside).with_unreadable_claims(unreadable);
-        Self { snapshot, sites, groups, occupancy, defaults }
+    pub fn new(ledger: &'a Ledger) -> Self {
+        let Ledger { snapshot, occupancy, .. } = ledger;
+        let (any_site, free, running) = Default::default();
+        Self { ledger, snapshot, sites: ledger.sites(), occupancy, any_site, free, running }
+    }
+
+    /// The site for any namespace and any node.
+    pub fn any_site(&self) -> &Site {
+        self.any_site.get_or_init(|| self.sites.site(None, None))
+    }
+
+    /// [`Occupancy::free`], worked out once for all the workloads that share a pool.
+    pub fn free(&self, pool: &PoolRef, usable: &AddressSet) -> AddressSet {
+        let (mut known, key) = (self.free.borrow_mut(), (pool.is_subnet(), usable.clone()));
+        known.entry(key).or_insert_with(|| self.occupancy.free(pool, usable)).clone()
+    }
+
+    /// Every pod that has not finished, by its UID. Only a contested claim needs these.
+    pub fn running_pods(&self) -> &HashMap<String, Arc<PodView>> {
+        let running = self.snapshot.pods.values().filter(|pod| !pod.finished);
+        self.running.get_or_init(|| running.map(|pod| (pod.uid.clone(), Arc::clone(pod))).collect())
     }
 
     pub fn has_limits(&self) -> bool {

@@ -10,21 +10,15 @@ use super::{output::Plan, upgrade::claimant};
 use crate::{action::Action, index::ClusterIndex, precondition::Precondition, snapshot::Snapshot};
 
 /// Reports addresses that several pods have, and gives each to the last pod that is left on it.
-pub fn plan(index: &ClusterIndex<'_>, plan: &mut Plan) {
-    let snapshot = index.snapshot;
-    let contested: Vec<_> = snapshot.claims.values().filter(|it| !it.rivals.is_empty()).collect();
-    if contested.is_empty() {
-        return;
-    }
-    let running = snapshot.pods.values().filter(|pod| !pod.finished);
-    let pods: HashMap<&str, &Arc<PodView>> = running.map(|pod| (pod.uid.as_str(), pod)).collect();
-    for claim in contested {
-        match next_state(snapshot, claim, &pods) {
+pub fn plan(index: &ClusterIndex<'_>, claims: &[Arc<Stored>], plan: &mut Plan) {
+    for claim in claims.iter().filter(|claim| !claim.rivals.is_empty()) {
+        let (snapshot, pods) = (index.snapshot, index.running_pods());
+        match next_state(snapshot, claim, pods) {
             Some((next, preconditions)) => {
                 let (claim, next) = (Arc::clone(claim), Box::new(next));
                 plan.actions.push(Action::Amend { claim, next, preconditions });
             }
-            None => report(claim, &pods, plan),
+            None => report(claim, pods, plan),
         }
     }
 }
@@ -33,7 +27,7 @@ pub fn plan(index: &ClusterIndex<'_>, plan: &mut Plan) {
 fn next_state(
     snapshot: &Snapshot,
     claim: &Stored,
-    pods: &HashMap<&str, &Arc<PodView>>,
+    pods: &HashMap<String, Arc<PodView>>,
 ) -> Option<(Claim, Vec<Precondition>)> {
     for rival in &claim.rivals {
         let precondition = match pods.get(rival.pod_uid.as_str()) {
@@ -74,11 +68,11 @@ fn stops_deleted_pods(snapshot: &Snapshot, node: &str) -> bool {
         || snapshot.node(node).is_some_and(|node| node.ready || node.is_out_of_service())
 }
 
-fn report(claim: &Stored, pods: &HashMap<&str, &Arc<PodView>>, plan: &mut Plan) {
+fn report(claim: &Stored, pods: &HashMap<String, Arc<PodView>>, plan: &mut Plan) {
     let holders = claim.holder.iter().chain(&claim.rivals);
     let sharing: Vec<_> = holders.filter_map(|holder| pods.get(holder.pod_uid.as_str())).collect();
     for pod in sharing.iter().filter(|_| sharing.len() > 1) {
-        let name = |other: &&&Arc<PodView>| {
+        let name = |other: &&Arc<PodView>| {
             let name = format!("{}/{}", other.namespace, other.name);
             pod_in_sentence((other.namespace == pod.namespace).then_some(&name))
         };

@@ -25,42 +25,67 @@ mod unscheduled;
 pub mod upgrade;
 mod warnings;
 
+use std::collections::BTreeSet;
+
+use ipkeeper_kube::Key;
 use ipkeeper_model::Explain;
 pub use nodes::fences;
 pub use output::Plan;
 pub use pool_report::PoolReport;
 
-use crate::{action::Action, index::ClusterIndex, snapshot::Snapshot};
+use crate::{
+    action::Action,
+    index::{ClusterIndex, Ledger, PoolCache, Task, Unit, groups},
+};
 
 /// Everything but the fences.
-pub fn plan(snapshot: &Snapshot) -> Plan {
-    let index = ClusterIndex::new(snapshot);
-    let mut plan = Plan::default();
+pub fn plan(ledger: &Ledger, tasks: &BTreeSet<Task>) -> Vec<(Task, Plan)> {
+    let index = ClusterIndex::new(ledger);
+    let (snapshot, mut pools) = (index.snapshot, PoolCache::new(index.snapshot, &index.sites));
+    let plan_task = |task: &Task| {
+        let mut plan = Plan::default();
+        match task {
+            Task::Unit(name) => plan_unit(&index, name, &mut pools, &mut plan),
+            Task::Subnet(name) => status::subnet(&index, name, &mut plan),
+            Task::Nodes => {
+                nodes::mirror(snapshot, &mut plan);
+                nodes::admit(snapshot, &mut plan);
+                nodes::label(&index, &mut plan);
+            }
+            Task::Cluster => {
+                plan.actions.extend(ledger.upgrading.iter().cloned().map(Action::Upgrade));
+                defaults::plan(snapshot, &mut pools, &mut plan);
+                for (reference, object) in snapshot.unreadable.all() {
+                    plan.warn(&reference, object.diagnosis());
+                }
+            }
+        }
+        (task.clone(), plan)
+    };
+    tasks.iter().map(plan_task).collect()
+}
+
+fn plan_unit(index: &ClusterIndex<'_>, name: &Key, pools: &mut PoolCache<'_>, plan: &mut Plan) {
+    let (ledger, empty) = (index.ledger, Unit::default());
+    let unit = ledger.units.0.get(name).unwrap_or(&empty);
+    let groups = groups(ledger, unit, pools);
     // Until crd-ipkeeper's pods have claims, an address may be in use without one. So nothing is
     // freed or evicted in their namespaces yet.
-    let upgrading = upgrade::namespaces(snapshot);
-    plan.actions.extend(upgrading.iter().map(|name| Action::Upgrade((*name).clone())));
-    let settled = || index.groups.iter().filter(|it| !upgrading.contains(&it.owner.namespace));
+    let settled = || groups.iter().filter(|_| !ledger.upgrading.contains(&name.0));
     for group in settled() {
-        lost::plan(snapshot, group, &mut plan);
-        handover::plan(&index, group, &mut plan);
-        eviction::plan(&index, group, &mut plan);
-        replicas::plan(group, &mut plan);
+        lost::plan(index.snapshot, group, plan);
+        handover::plan(index, group, plan);
+        eviction::plan(index, group, plan);
+        replicas::plan(group, plan);
     }
-    contested::plan(&index, &mut plan);
-    settled().for_each(|group| reclaim::plan(&index, group, &mut plan));
-    index.groups.iter().for_each(|group| warnings::plan(&index, group, &mut plan));
-    index.groups.iter().for_each(|group| grandfathered::plan(&index, group, &mut plan));
-    index.groups.iter().for_each(|group| ignored::plan(group, &mut plan));
-    index.groups.iter().for_each(|group| unscheduled::plan(&index, group, &mut plan));
-    defaults::plan(&index, &mut plan);
-    index.groups.iter().for_each(|group| failover::plan(&index, group, &mut plan));
-    for (reference, object) in snapshot.unreadable.all() {
-        plan.warn(&reference, object.diagnosis());
+    contested::plan(index, &unit.claims, plan);
+    settled().for_each(|group| reclaim::plan(index, group, plan));
+    for group in &groups {
+        warnings::plan(index, group, plan);
+        grandfathered::plan(index, group, plan);
+        ignored::plan(group, plan);
+        unscheduled::plan(index, group, plan);
+        failover::plan(index, group, plan);
     }
-    nodes::admit(snapshot, &mut plan);
-    nodes::label(&index, &mut plan);
-    status::subnets(&index, &mut plan);
-    pools::plan(&index, &mut plan);
-    plan
+    pools::plan(index, name, &groups, plan);
 }

@@ -1,9 +1,9 @@
-//! Fences, the taint of new nodes, and the labels that say which IPSubnets a node can serve.
+//! Fences, IPNodes, the taint of new nodes, and the labels that say which IPSubnets a node can serve.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ipkeeper_kube::{NOT_READY_TAINT, key};
+use ipkeeper_kube::{IpNodeView, NOT_READY_TAINT, StandIn, key};
 use ipkeeper_model::SUBNET_LABEL_PREFIX;
 
 use super::output::Plan;
@@ -11,19 +11,37 @@ use crate::{action::Action, index::ClusterIndex, snapshot::Snapshot};
 
 const MAX_LABEL_NAME: usize = 63;
 
-pub fn fences(snapshot: &Snapshot) -> Vec<Action> {
-    let holders = snapshot.claims.values().filter_map(|claim| claim.holder.as_ref());
-    let nodes: BTreeSet<_> = holders.map(|holder| &holder.node).collect();
-    let is_off = |name: &&String| match snapshot.node(name) {
-        Some(node) => node.is_out_of_service(),
-        // Release 0.1.0 could write a holder for a pod that was on no node.
-        None if name.is_empty() => true,
-        None => {
-            snapshot.lost_nodes.contains(*name)
-                && snapshot.pods.values().all(|pod| pod.node != **name)
+pub fn fences(snapshot: &Snapshot, holds_claims: impl Fn(&str) -> bool) -> Vec<Action> {
+    let tainted = snapshot.nodes.values().filter(|node| node.is_out_of_service());
+    let mut off = BTreeSet::from_iter(snapshot.lost_nodes.iter().map(String::as_str));
+    off.retain(|node| holds_claims(node));
+    if !off.is_empty() {
+        snapshot.pods.values().for_each(|pod| _ = off.remove(pod.node.as_str()));
+    }
+    // Release 0.1.0 could write a holder for a pod that was on no node.
+    off.extend(
+        tainted.map(|node| node.name.as_str()).chain([""]).filter(|node| holds_claims(node)),
+    );
+    off.into_iter().map(|node| Action::Fence(node.to_owned())).collect()
+}
+
+pub fn mirror(snapshot: &Snapshot, plan: &mut Plan) {
+    for (name, node) in &snapshot.nodes {
+        let is_true = |found: &Arc<IpNodeView>| {
+            let wanted = IpNodeView::of_node(node);
+            (&found.node_addresses, &found.pod_cidrs) == (&wanted.node_addresses, &wanted.pod_cidrs)
+                && found.stand_in.is_none_or(|state| state == StandIn::for_node(node))
+        };
+        let is_in_doubt = snapshot.unreadable.get("IPNode", "", &node.name).is_some();
+        if !snapshot.ip_nodes.get(name).is_some_and(is_true) && !is_in_doubt {
+            plan.actions.push(Action::MirrorNode(Arc::clone(node)));
         }
-    };
-    nodes.into_iter().filter(is_off).cloned().map(Action::Fence).collect()
+    }
+    for (_, name) in snapshot.ip_nodes.keys().filter(|name| !snapshot.nodes.contains_key(*name)) {
+        if snapshot.unreadable.get("Node", "", name).is_none() {
+            plan.actions.push(Action::DeleteIpNode(name.clone()));
+        }
+    }
 }
 
 pub fn admit(snapshot: &Snapshot, plan: &mut Plan) {

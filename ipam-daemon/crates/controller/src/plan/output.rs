@@ -9,7 +9,7 @@ use crate::action::Action;
 
 #[derive(Default)]
 pub struct Plan {
-    /// The most urgent come first.
+    /// Of two on the same target, the first goes ahead.
     pub actions: Vec<Action>,
     pub warnings: Vec<(Subject, Diagnosis)>,
     pub pools: Vec<PoolReport>,

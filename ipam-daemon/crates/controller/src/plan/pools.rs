@@ -1,6 +1,6 @@
 //! Creates, updates and deletes StaticIPs, and keeps their finalizers.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use ipkeeper_api::{PoolStatus, StaticIp, StaticIpSpec};
 use ipkeeper_kube::{Key, is_terminating, key};
@@ -12,53 +12,59 @@ use serde_json::{Value, json};
 use super::{
     generated::{GeneratedPool, needs_owner_tracking, owner_was_deleted},
     output::Plan,
-    status::{self, Overlaps},
+    status,
 };
-use crate::{action::Action, index::ClusterIndex};
+use crate::{
+    action::Action,
+    index::{ClusterIndex, OwnerGroup},
+};
 
 pub const IN_USE_FINALIZER: &str = "ipkeeper.generals.space/in-use";
 
-pub fn plan(index: &ClusterIndex<'_>, plan: &mut Plan) {
+/// Plans the StaticIP of this name, given the groups of its unit.
+pub fn plan(index: &ClusterIndex<'_>, name: &Key, groups: &[OwnerGroup<'_>], plan: &mut Plan) {
     let snapshot = index.snapshot;
-    let mut wanted: BTreeMap<Key, GeneratedPool<'_>> =
-        (index.groups.iter().filter_map(|group| GeneratedPool::of(snapshot, group)))
-            .map(|it| (key(&it.group.owner.namespace, &it.group.owner.generated_pool_name()), it))
-            .collect();
-    let parsed =
-        snapshot.pools.values().filter_map(|object| snapshot.parsed.static_ip(object).pool.ok());
-    let overlaps = Overlaps::among(parsed);
-    for (key, pool) in snapshot.pools.iter() {
-        let mut generated = wanted.remove(key);
-        if let Some(displaced) = generated.take_if(|_| pool.spec.owner_kind.is_empty()) {
-            let cause = format!(
-                "StaticIP {} was written by hand, and has the name of this workload's own pool",
-                key.1
-            );
-            plan.warn(
-                &displaced.group.owner,
-                Diagnosis::new(Reason::PoolNameTaken, cause, "rename it"),
-            );
-        }
-        if !pool.awaits_migration() && !is_in_doubt(index, pool) {
-            let invalid = generated.as_ref().and_then(|generated| generated.invalid);
-            let status = status::of_static_ip(index, pool, invalid, &overlaps, plan);
-            plan.actions.extend(reconcile(index, pool, generated.as_ref(), status));
-        }
+    let mut generated = groups.iter().rev().find_map(|group| GeneratedPool::of(snapshot, group));
+    let Some(pool) = snapshot.pools.get(name) else {
+        return plan
+            .actions
+            .extend(generated.and_then(|generated| create(index, name, &generated)));
+    };
+    if let Some(displaced) = generated.take_if(|_| pool.spec.owner_kind.is_empty()) {
+        let cause = format!(
+            "StaticIP {} was written by hand, and has the name of this workload's own pool",
+            name.1
+        );
+        plan.warn(
+            &displaced.group.owner,
+            Diagnosis::new(Reason::PoolNameTaken, cause, "rename it"),
+        );
     }
-    let is_open = |name| snapshot.namespaces.get(&key("", name)).is_some_and(|it| !it.terminating);
-    wanted.retain(|(namespace, name), _| {
-        snapshot.unreadable.get("StaticIP", namespace, name).is_none()
-    });
-    for ((namespace, name), generated) in wanted.iter().filter(|(key, _)| is_open(&key.0)) {
-        let mut pool = StaticIp::new(name, generated.spec(StaticIpSpec::default()));
-        pool.meta_mut().namespace = Some(namespace.clone());
-        pool.owner_references_mut().push(generated.owner_reference());
-        // The finalizer is set from the start. If the owner is already gone, the garbage collector
-        // would delete the pool before a second write could add it.
-        pool.finalizers_mut()
-            .extend(needs_owner_tracking(generated.group).then(|| IN_USE_FINALIZER.to_owned()));
-        plan.actions.push(Action::CreatePool(Box::new(pool)));
+    if !pool.awaits_migration() && !is_in_doubt(index, pool) {
+        let invalid = generated.as_ref().and_then(|generated| generated.invalid);
+        let status = status::of_static_ip(index, pool, invalid, plan);
+        plan.actions.extend(reconcile(index, pool, generated.as_ref(), status));
     }
+}
+
+fn create(
+    index: &ClusterIndex<'_>,
+    (namespace, name): &Key,
+    generated: &GeneratedPool<'_>,
+) -> Option<Action> {
+    let snapshot = index.snapshot;
+    let is_open = snapshot.namespaces.get(&key("", namespace)).is_some_and(|it| !it.terminating);
+    if !is_open || snapshot.unreadable.get("StaticIP", namespace, name).is_some() {
+        return None;
+    }
+    let mut pool = StaticIp::new(name, generated.spec(StaticIpSpec::default()));
+    pool.meta_mut().namespace = Some(namespace.clone());
+    pool.owner_references_mut().push(generated.owner_reference());
+    // The finalizer is set from the start. If the owner is already gone, the garbage collector
+    // would delete the pool before a second write could add it.
+    pool.finalizers_mut()
+        .extend(needs_owner_tracking(generated.group).then(|| IN_USE_FINALIZER.to_owned()));
+    Some(Action::CreatePool(Box::new(pool)))
 }
 
 /// Whether the pool, its owner or a claim on one of its addresses cannot be decoded. It would look
@@ -138,15 +144,14 @@ fn is_in_use(
     pool: &StaticIp,
     generated: Option<&GeneratedPool<'_>>,
 ) -> bool {
-    let claims = index.occupancy.drawn_from(&pool.reference());
     if pool.spec.owner_kind.is_empty() {
         // A hand-written pool also waits for its idle reservations, which its deletion ends.
-        return !claims.is_empty();
+        return !index.occupancy.drawn_from(&pool.reference()).is_empty();
     }
     // If the workload still exists, or exists again, the deletion goes ahead so that a new pool can
     // be generated under the same name.
     let superseded = is_terminating(pool)
         && generated.is_some_and(|generated| !owner_was_deleted(index.snapshot, generated.group));
     let tracks_owner = generated.is_some_and(|generated| needs_owner_tracking(generated.group));
-    !superseded && (tracks_owner || claims.iter().any(|claim| !claim.is_idle()))
+    !superseded && (tracks_owner || index.occupancy.has_holders(&pool.reference()))
 }

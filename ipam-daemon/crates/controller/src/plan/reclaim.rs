@@ -48,7 +48,9 @@ pub fn plan(index: &ClusterIndex<'_>, group: &OwnerGroup<'_>, plan: &mut Plan) {
             for end in [claim.ends_at(), index.snapshot.kept_until(claim)].into_iter().flatten() {
                 plan.requeue_if_pending(end, SignedDuration::ZERO, now);
             }
-            if let Some(since) = claim.idle_since {
+            if let Some(since) =
+                index.occupancy.last_left(&claim.pool).filter(|_| rules.has_lost_pool(claim))
+            {
                 plan.requeue_if_pending(since, RESTART_TIME, now);
             }
         }
@@ -68,7 +70,7 @@ pub fn left_its_pool(snapshot: &Snapshot, claim: &Stored) -> bool {
 /// Decides what becomes of each claim of one owner.
 struct ReleaseRules<'a> {
     snapshot: &'a Snapshot,
-    occupancy: &'a Occupancy<'a>,
+    occupancy: &'a Occupancy,
     group: &'a OwnerGroup<'a>,
     /// By pod UID.
     live_pods: HashMap<&'a str, &'a GroupMember<'a>>,
@@ -88,7 +90,7 @@ impl<'a> ReleaseRules<'a> {
         }
         Self {
             snapshot: index.snapshot,
-            occupancy: &index.occupancy,
+            occupancy: index.occupancy,
             group,
             live_pods: group.live().map(|member| (member.pod.uid.as_str(), member)).collect(),
             requesters_in_slot,
@@ -161,6 +163,11 @@ impl<'a> ReleaseRules<'a> {
         })
     }
 
+    fn has_lost_pool(&self, claim: &Stored) -> bool {
+        let PoolRef::StaticIp { namespace, name } = &claim.pool else { return false };
+        self.snapshot.pools.get(&key(namespace, name)).is_none_or(|pool| is_terminating(&**pool))
+    }
+
     fn pool_deleted(&self, claim: &Stored, imported: bool) -> Release {
         let PoolRef::StaticIp { namespace, name } = &claim.pool else { return None };
         let ended = match self.snapshot.pools.get(&key(namespace, name)) {
@@ -179,12 +186,12 @@ impl<'a> ReleaseRules<'a> {
     /// in use its reservations stay, and so does one that a pod is waiting for.
     fn may_be_replaced(&self, claim: &Stored) -> bool {
         let is_recent = |since| self.snapshot.now.duration_since(since) < RESTART_TIME;
-        let mut of_pool = self.occupancy.drawn_from(&claim.pool).iter();
         let waiting = self.requesters_in_slot.get(claim.owner.slot.as_str()).into_iter().flatten();
         let mut named =
             waiting.filter_map(|it| it.request.parsed()?.named_pool(&claim.owner.namespace));
         named.any(|pool| pool == claim.pool)
-            || of_pool.any(|other| !other.is_idle() || other.idle_since.is_some_and(is_recent))
+            || self.occupancy.last_left(&claim.pool).is_some_and(is_recent)
+            || self.occupancy.has_holders(&claim.pool)
     }
 
     fn address_removed(&self, claim: &Stored) -> Release {

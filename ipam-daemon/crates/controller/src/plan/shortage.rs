@@ -78,10 +78,9 @@ impl<'a> Shortage<'a> {
         let is_lacking =
             |family: &&Candidates| match choose(claims, &claimant, family, limit, &none) {
                 Choice::Wait(_) => true,
-                Choice::Create => index
-                    .occupancy
-                    .free(&claimant.pool, &family.usable.difference(&withheld))
-                    .is_empty(),
+                Choice::Create => {
+                    index.free(&claimant.pool, &family.usable.difference(&withheld)).is_empty()
+                }
                 _ => false,
             };
         let lacking = candidates.iter().filter(is_lacking).map(|it| it.family).collect();

@@ -1,54 +1,32 @@
 //! Works out the status of StaticIPs and IPSubnets.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
 use ipkeeper_api::{PoolStatus, StaticIp};
+use ipkeeper_kube::key;
 use ipkeeper_model::{
     Diagnosis, Explain, InputError, Pool, PoolRef, Reason, Refusal, Restriction, Site,
-    first_overlaps,
 };
-use kube::{Resource, ResourceExt};
+use kube::Resource;
 
 use super::{nodes::fits_label, output::Plan, pool_report::PoolReport};
 use crate::{
     action::Action,
-    index::{ClusterIndex, UsablePool},
+    index::{ClusterIndex, Overlaps, UsablePool},
 };
 
 /// How many of a pool's unusable addresses are examined for a mistake. There may be billions.
 const REFUSALS_SAMPLED: usize = 64;
-
-/// For each pool that shares an address with another, one such address and pool.
-pub struct Overlaps(HashMap<PoolRef, Diagnosis>);
-
-impl Overlaps {
-    pub fn among(pools: impl Iterator<Item = Pool>) -> Self {
-        let (sets, pools): (Vec<_>, Vec<_>) =
-            pools.map(|it| (it.addresses(), it.reference)).unzip();
-        let overlap = |(pool, found): (&PoolRef, Option<(_, usize)>)| {
-            let (address, other) = found?;
-            // A tenant reads the status of its StaticIPs.
-            let other = match &pools[other] {
-                other if other.namespace() == pool.namespace() => other.to_string(),
-                _ => "a pool of another namespace".to_owned(),
-            };
-            let diagnosis = Diagnosis::new(
-                Reason::SharedAddresses,
-                format!("{address} is also in {other}"),
-                "the first to claim it keeps it, so take it out of one of them",
-            );
-            Some((pool.clone(), diagnosis))
-        };
-        Self(pools.iter().zip(first_overlaps(&sets)).filter_map(overlap).collect())
-    }
-}
+/// Every daemon is sent each status of an IPSubnet, so news of usage is held to this many messages
+/// a second in all.
+const USAGE_MESSAGES: usize = 2000;
+const USAGE_PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
 /// `invalid_request` is set for a generated pool whose workload's annotations do not parse.
 pub fn of_static_ip(
     index: &ClusterIndex<'_>,
     object: &Arc<StaticIp>,
     invalid_request: Option<&Diagnosis>,
-    overlaps: &Overlaps,
     plan: &mut Plan,
 ) -> PoolStatus {
     let mut report = match index.snapshot.parsed.static_ip(object).pool {
@@ -57,7 +35,7 @@ pub fn of_static_ip(
                 object.meta().namespace.as_deref().map(|it| index.snapshot.namespace_labels(it));
             let site = index.sites.site(labels, None);
             let pool = UsablePool::new(pool, &site);
-            let mut report = report_on(index, &pool, overlaps);
+            let mut report = report_on(index, &pool, &index.ledger.pool_overlaps);
             report.invalid = report.invalid.or_else(|| partial_refusal(&pool, &site));
             report
         }
@@ -74,34 +52,44 @@ pub fn of_static_ip(
     status
 }
 
-pub fn subnets(index: &ClusterIndex<'_>, plan: &mut Plan) {
-    let overlaps = Overlaps::among(index.sites.subnets.iter().map(|(_, it)| Pool::of_subnet(it)));
-    let site = index.sites.site(None, None);
-    for object in index.snapshot.subnets.values() {
-        let name = object.name_any();
-        if index.snapshot.unreadable.get("IPSubnet", "", &name).is_some() {
-            continue;
+pub fn subnet(index: &ClusterIndex<'_>, name: &str, plan: &mut Plan) {
+    let snapshot = index.snapshot;
+    let is_readable = snapshot.unreadable.get("IPSubnet", "", name).is_none();
+    let Some(object) = snapshot.subnets.get(&key("", name)).filter(|_| is_readable) else { return };
+    let mut report = match object.subnet() {
+        Ok(subnet) => {
+            let pool = UsablePool::new(Pool::of_subnet(&subnet), index.any_site());
+            report_on(index, &pool, &index.ledger.subnet_overlaps)
         }
-        let mut report = match object.subnet() {
-            Ok(subnet) => {
-                report_on(index, &UsablePool::new(Pool::of_subnet(&subnet), &site), &overlaps)
-            }
-            Err(error) => report_on_unreadable(index, PoolRef::Subnet(name.clone()), Some(&error)),
-        };
-        if !fits_label(&name) {
-            report.invalid.get_or_insert(Diagnosis::new(
-                Reason::NameTooLong,
-                "nodes cannot be labelled with this name",
-                "use at most 63 characters",
-            ));
-        }
-        let status =
-            report.status(object.meta().generation, object.status.as_ref(), index.snapshot.now);
-        plan.pools.push(report);
-        if object.status.as_ref() != Some(&status) {
-            plan.actions.push(Action::SubnetStatus { name, status: Box::new(status) });
-        }
+        Err(error) => report_on_unreadable(index, PoolRef::Subnet(name.to_owned()), Some(&error)),
+    };
+    if !fits_label(name) {
+        report.invalid.get_or_insert(Diagnosis::new(
+            Reason::NameTooLong,
+            "nodes cannot be labelled with this name",
+            "use at most 63 characters",
+        ));
     }
+    let status = report.status(object.meta().generation, object.status.as_ref(), snapshot.now);
+    plan.pools.push(report);
+    if object.status.as_ref() != Some(&status) {
+        let is_routine = object.status.as_ref().is_some_and(|old| may_wait(index, old, &status));
+        let messages = snapshot.nodes.size() * snapshot.subnets.size();
+        let pause = Duration::from_secs((messages / USAGE_MESSAGES) as u64);
+        let routine = is_routine.then(|| pause.clamp(USAGE_PAUSES.0, USAGE_PAUSES.1));
+        plan.actions.push(Action::SubnetStatus {
+            name: name.to_owned(),
+            status: Box::new(status),
+            routine,
+        });
+    }
+}
+
+/// Daemons trust that the free ranges leave out what StaticIPs list, so that news cannot wait.
+fn may_wait(index: &ClusterIndex<'_>, old: &PoolStatus, new: &PoolStatus) -> bool {
+    let set_aside = index.occupancy.set_aside.addresses();
+    (old.observed_generation, &old.conditions) == (new.observed_generation, &new.conditions)
+        && old.hint().is_some_and(|hint| hint.intersection(set_aside).is_empty())
 }
 
 fn report_on(index: &ClusterIndex<'_>, pool: &UsablePool, overlaps: &Overlaps) -> PoolReport {
@@ -121,7 +109,7 @@ fn report_on(index: &ClusterIndex<'_>, pool: &UsablePool, overlaps: &Overlaps) -
         pool: pool.reference().clone(),
         usage,
         invalid: pool.refusal.clone(),
-        overlapping: overlaps.0.get(pool.reference()).cloned(),
+        overlapping: overlaps.of(pool.reference()),
         exhausted,
     }
 }

@@ -1,7 +1,7 @@
 //! Takes over from crd-ipkeeper, whose records cannot be trusted: only live pods get claims.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     net::IpAddr,
     sync::Arc,
 };
@@ -13,12 +13,6 @@ use ipkeeper_model::{
 };
 
 use crate::snapshot::Snapshot;
-
-/// The namespaces in which a StaticIP still has crd-ipkeeper's records.
-pub fn namespaces(snapshot: &Snapshot) -> BTreeSet<&String> {
-    let legacy = snapshot.pools.iter().filter(|(_, pool)| pool.awaits_migration());
-    legacy.map(|((namespace, _), _)| namespace).collect()
-}
 
 pub fn pools_in<'a>(
     snapshot: &'a Snapshot,
@@ -55,7 +49,9 @@ pub fn takeover(snapshot: &Snapshot, namespace: &str, mut pods: Vec<PodView>) ->
         let (Some(holder), Ok(set)) = (holder, AddressSet::parse(text)) else { continue };
         recorded.entry(&holder.uid).or_default().extend(set.first());
     }
-    let site = snapshot.sites().site(Some(snapshot.namespace_labels(namespace)), None);
+    let site = snapshot
+        .sites(snapshot.cluster_addresses())
+        .site(Some(snapshot.namespace_labels(namespace)), None);
     // A pod that is on no node has never been wired.
     pods.retain(|pod| {
         !pod.finished && (!pod.addresses.is_empty() || snapshot.node(&pod.node).is_some())

@@ -67,7 +67,7 @@ fn capacity(
         let usable = pool.usable.of_family(family);
         let claims = group.claims.iter().filter(|claim| claim.owner.network == network);
         let owned = claims.filter(|claim| usable.contains(claim.address)).count() as u128;
-        let free = index.occupancy.free(pool.reference(), &usable);
+        let free = index.free(pool.reference(), &usable);
         let (room, binding) = index.allowance(&group.owner.namespace, &pool.parsed).room(&free);
         (room.saturating_add(owned).saturating_add(total), limit.or(binding))
     })

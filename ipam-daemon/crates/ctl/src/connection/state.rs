@@ -50,7 +50,7 @@ impl ClusterState {
         let keyed = |it: IpNode| Some((key_of(&it), Arc::new(IpNodeView::new(it))));
         let ip_nodes = cluster.list(cluster.all(), all(), keyed).await.unwrap_or_default();
         let delegates = ip_nodes.iter().any(|(_, node)| node.delegates);
-        let ip_nodes = Arc::new(ip_nodes.into_iter().collect());
+        let ip_nodes = ip_nodes.into_iter().collect();
         let addresses =
             ClusterAddresses::new(nodes.iter(), ip_nodes, &services.unwrap_or_default());
         let mut namespaces = BTreeMap::new();
@@ -143,14 +143,16 @@ impl ClusterState {
         let mut unreadable = self.unreadable.iter().filter_map(Unreadable::pool);
         Sites::new(self.addresses.clone(), self.subnets.iter())
             .with_unreadable_subnets(unreadable.any(|pool| pool.is_subnet()))
-            .with_claims(self.claims.iter().map(|claim| claim.address))
+            .with_claims(&self.claims.iter().map(|claim| claim.address).collect())
     }
 
-    pub fn occupancy(&self) -> Occupancy<'_> {
+    pub fn occupancy(&self) -> Occupancy {
         let lists = self.static_ips.iter().map(|pool| (pool.reference(), pool.listed()));
         let lists = lists.chain(self.unreadable.iter().filter_map(Unreadable::list));
         let set_aside = self.sites().set_aside(lists, |name| self.namespaces.get(name));
-        Occupancy::new(self.claims.iter().map(|stored| &stored.claim), set_aside)
-            .with_unreadable_claims(self.unreadable.iter().filter_map(Unreadable::claimed))
+        let mut occupancy =
+            Occupancy::new(self.claims.iter().map(|stored| &stored.claim), set_aside);
+        occupancy.unreadable = self.unreadable.iter().filter_map(Unreadable::claimed).collect();
+        occupancy
     }
 }

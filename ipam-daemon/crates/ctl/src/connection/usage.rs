@@ -56,7 +56,7 @@ fn count(
     entry: &PoolEntry,
     status: Option<&PoolStatus>,
     site: &Site,
-    occupancy: &Occupancy<'_>,
+    occupancy: &Occupancy,
 ) -> PoolUsage {
     let (usage, found) = match &entry.pool {
         Ok(pool) => {

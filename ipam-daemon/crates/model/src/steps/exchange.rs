@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::ops::Deref;
 
-use crate::{AddressSet, Claim, Mac, Owner};
+use crate::{AddressSet, Claim, Index, IndexEntry, IndexName, Mac, Owner};
 
 /// What a machine does next.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ pub enum Freshness<Version> {
     Latest,
 }
 
-/// Every write is conditional, and is answered with [`Reply::Conflict`] if its condition fails.
+/// Every write to a claim is conditional, and is answered with [`Reply::Conflict`] if its condition fails.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum StoreRequest<S> {
     /// The lists are answered with [`Reply::Claims`].
@@ -39,6 +39,13 @@ pub enum StoreRequest<S> {
     ListWithMac(Mac, Freshness<S>),
     /// Answered with [`Reply::Claim`], which is the latest state.
     Get(IpAddr),
+    /// The same, for an address that this index lists. A claim that cannot be decoded counts as
+    /// absent unless it has the index's label.
+    GetListed(IndexName, IpAddr),
+    /// Answered with the latest [`Reply::Index`], or with [`Reply::No`] if none may be read.
+    ReadIndex(IndexName),
+    /// It has no condition, and is answered with the [`Reply::Index`] that results.
+    AddEntry(IndexName, IndexEntry),
     /// Answered with [`Reply::Written`].
     Create(Claim),
     /// Answered with [`Reply::Written`].
@@ -53,6 +60,9 @@ pub enum Reply<S> {
     Yes,
     No,
     Claims(Vec<S>),
+    /// Some of an owner's claims, and the addresses of the others.
+    Sample(Vec<S>, AddressSet),
+    Index(Index),
     Claim(Option<S>),
     /// The address has a claim that cannot be decoded.
     Unreadable(IpAddr),

@@ -1,4 +1,4 @@
-//! The order of the steps by which an address is acquired, fenced and handed over.
+//! The order of the steps by which an address is acquired, fenced and handed over, and an index pruned.
 //!
 //! Each procedure is a machine that does no I/O. `start` gives its first request, and `resume` takes
 //! the reply and gives the next request or the outcome. The daemon and the controller only perform
@@ -12,10 +12,12 @@ mod acquire;
 mod evict;
 mod exchange;
 mod fence;
+mod prune;
 mod undo;
 
 pub use acquire::{AcquireInput, AcquireOutcome, AcquireRequest, Acquisition, Denial, Knowledge};
 pub use evict::{EvictOutcome, EvictRequest, Evicting};
 pub use exchange::{AddressInUse, Freshness, Next, Occupant, Reply, StoreRequest, Versioned};
 pub use fence::{FenceRequest, Fencing, Lapse};
+pub use prune::{PruneRequest, Pruning};
 pub use undo::{Taken, Undo};

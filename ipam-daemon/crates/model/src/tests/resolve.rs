@@ -59,7 +59,7 @@ fn a_claim_outside_every_subnet_stays_usable_and_one_in_a_closed_subnet_does_not
     let closed = Subnet::parse("theirs", "10.0.1.0/24", "", "").unwrap();
     let subnets = vec![(closed, Access::ClosedToNamespace)];
     let mut site = Site { restricted: true, subnets, ..Site::default() };
-    site.grandfather([ip("10.0.0.5"), ip("10.0.1.5")]);
+    site.grandfather(&set("10.0.0.5,10.0.1.5"));
     assert_eq!(site.allowed(&set("10.0.0.5,10.0.0.6,10.0.1.5")), set("10.0.0.5"));
     assert_eq!(site.refusal(ip("10.0.0.5")), None);
     assert_eq!(site.refusal(ip("10.0.0.6")), Some(Refusal::OutsideSubnets(ip("10.0.0.6"))));

@@ -34,6 +34,7 @@ fn name(request: &AcquireRequest<Read>) -> String {
     else {
         return match request {
             AcquireRequest::Survey(source, _) => format!("{source:?}"),
+            AcquireRequest::SampleOwned => "sample".into(),
             AcquireRequest::Probe(_) => "probe".into(),
             AcquireRequest::Pause { .. } => "pause".into(),
             _ => String::new(),
@@ -45,7 +46,9 @@ fn name(request: &AcquireRequest<Read>) -> String {
         StoreRequest::ListVacant(_, freshness) => format!("vacant:{freshness:?}"),
         StoreRequest::ListHeldOn(..) => "held".into(),
         StoreRequest::ListWithMac(..) => "mac".into(),
-        StoreRequest::Get(_) => "get".into(),
+        StoreRequest::Get(_) | StoreRequest::GetListed(..) => "get".into(),
+        StoreRequest::ReadIndex(_) => "index".into(),
+        StoreRequest::AddEntry(..) => "add".into(),
         StoreRequest::Create(_) => "create".into(),
         StoreRequest::Replace(..) => "replace".into(),
         StoreRequest::Delete(_) => "delete".into(),
@@ -58,7 +61,11 @@ fn usual(request: AcquireRequest<Read>) -> Reply<Read> {
         AcquireRequest::Store(inner)
         | AcquireRequest::Take(inner)
         | AcquireRequest::Undo(inner) => match inner {
-            StoreRequest::Get(_) => Reply::Claim(None),
+            StoreRequest::Get(_) | StoreRequest::GetListed(..) => Reply::Claim(None),
+            StoreRequest::ReadIndex(_) => Reply::Index(Index::default()),
+            StoreRequest::AddEntry(_, entry) => {
+                Reply::Index(Index([(entry, EntryState::Listed)].into()))
+            }
             StoreRequest::Create(next) | StoreRequest::Replace(_, next) => {
                 Reply::Written(Read(next, 1))
             }
@@ -66,6 +73,7 @@ fn usual(request: AcquireRequest<Read>) -> Reply<Read> {
             _ => Reply::Claims(Vec::new()),
         },
         AcquireRequest::HoldsClaims => Reply::No,
+        AcquireRequest::SampleOwned => Reply::Sample(Vec::new(), AddressSet::default()),
         AcquireRequest::ListSetAside => Reply::Addresses(AddressSet::default()),
         AcquireRequest::Survey(_, untried) => Reply::Addresses(untried),
         AcquireRequest::Probe(_) => Reply::InUse(Vec::new()),
@@ -78,11 +86,19 @@ type Answer = Result<Reply<Read>, &'static str>;
 /// Runs an acquisition, and returns its requests and its outcome.
 fn acquire(
     resolved: &Resolved,
+    unusual: impl FnMut(&AcquireRequest<Read>) -> Option<Answer>,
+) -> (String, AcquireOutcome<Read, &'static str>) {
+    acquire_by(Lookup::Labels, resolved, unusual)
+}
+
+fn acquire_by(
+    lookup: Lookup,
+    resolved: &Resolved,
     mut unusual: impl FnMut(&AcquireRequest<Read>) -> Option<Answer>,
 ) -> (String, AcquireOutcome<Read, &'static str>) {
     let holder = claimant(&resolved.request.owner, "pod", "n1").holder;
     let candidates = &resolved.candidates().unwrap();
-    let input = AcquireInput { resolved, candidates, holder };
+    let input = AcquireInput { resolved, candidates, holder, lookup };
     let (mut acquisition, mut next) = Acquisition::start(&input);
     let mut requests = Vec::new();
     loop {
@@ -118,6 +134,28 @@ fn a_free_address_costs_a_list_and_a_write_and_a_single_owner_one_more_list() {
         let (requests, outcome) = acquire(&resolved(&owner(kind, "a"), list), |_| None);
         assert_eq!(requests, expected);
         assert!(matches!(outcome, AcquireOutcome::Won(_)));
+    }
+}
+
+#[test]
+fn only_a_node_that_may_rely_on_the_index_does_without_lists() {
+    let resolved = resolved(&owner("Pod", "a"), "10.0.0.1");
+    let requests = |lookup| acquire_by(lookup, &resolved, |_| None).0;
+    assert_eq!(requests(Lookup::Index), "sample create index add probe");
+    assert_eq!(requests(Lookup::LabelsAndIndex), "owned:Cached create index add verify probe");
+    let refuses = |request: &_| (name(request) == "index").then_some(Ok(Reply::No));
+    assert_eq!(acquire_by(Lookup::Index, &resolved, refuses).0, "sample create index verify probe");
+}
+
+#[test]
+fn unread_claims_count_towards_a_workloads_limit() {
+    let web = owner("Deployment", "web");
+    for (limit, expected) in [(20, "sample"), (21, "sample Hint create probe")] {
+        let mut resolved = resolved(&web, LARGE);
+        resolved.request.limit = Some(limit);
+        let sample = Reply::Sample(vec![held(ip("10.0.0.1"), &web)], set("10.0.0.2-10.0.0.20"));
+        let answer = |request: &_| (name(request) == "sample").then(|| Ok(sample.clone()));
+        assert_eq!(acquire_by(Lookup::Index, &resolved, answer).0, expected);
     }
 }
 

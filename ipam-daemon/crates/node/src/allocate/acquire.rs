@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use ipkeeper_model::steps::{
-    self, AcquireInput, AcquireOutcome, AcquireRequest, Acquisition, AddressInUse, Denial, Next,
-    Occupant, Reply, StoreRequest, Undo,
+    self, AcquireInput, AcquireOutcome, AcquireRequest, Acquisition, AddressInUse, Denial,
+    Knowledge, Next, Occupant, Reply, StoreRequest, Undo,
 };
 use ipkeeper_model::{
-    Claim, Holder, Leased, Mac, Obstacle, Pool, Reason, Resolved, SetAside, pod_in_sentence,
+    AddressSet, Candidates, Claim, Holder, Leased, Mac, Obstacle, Pool, Reason, Resolved, SetAside,
+    pod_in_sentence,
 };
 use ipkeeper_store::{Error, Store, Stored, conflict_as_reply, perform, send};
 use jiff::Timestamp;
@@ -37,6 +38,14 @@ pub struct Acquirer {
     node: ThisNode,
     writes: ClaimWrites,
     namespace_turns: KeyedLocks<String>,
+}
+
+/// What the answers to one acquisition depend on.
+struct Notes<'a> {
+    candidates: &'a [Candidates],
+    created: Vec<IpAddr>,
+    /// The owner's claims that a search came across. A restored one may be in no index yet.
+    owned: Vec<IpAddr>,
 }
 
 impl Acquirer {
@@ -71,6 +80,7 @@ impl Acquirer {
         let failover = enforceable(self.environment.as_ref(), &interface.network, resolved)?;
         let by_default = resolved.request.request.by_default;
         let public_address = public_address::wanted(self.machine.as_ref(), interface, resolved)?;
+        let lookup = self.environment.claims().lookup();
         let input = || {
             let leased = failover.map(Leased::from);
             let holder = Holder {
@@ -81,24 +91,29 @@ impl Acquirer {
                 public_address,
                 ..self.node.holder(&interface.id)
             };
-            AcquireInput { resolved, candidates, holder }
+            AcquireInput { resolved, candidates, holder, lookup }
         };
         let (mut acquisition, mut next) = Acquisition::start(&input());
-        let mut created = Vec::new();
-        let mut limit = LimitCheck::new(self.store(), &self.namespace_turns, resolved);
+        let mut notes = Notes { candidates, created: Vec::new(), owned: Vec::new() };
+        let mut limit = LimitCheck::new(self.environment.claims(), &self.namespace_turns, resolved);
         let taken = loop {
             next = match next {
                 Next::Request(request) => {
                     if let AcquireRequest::Take(StoreRequest::Create(claim)) = &request {
-                        created.push(claim.address);
+                        notes.created.push(claim.address);
                     }
                     let reply = match limit.take_veto() {
                         Some(veto) => veto,
                         None => {
-                            let reply = self.answer(&request, interface, resolved, &created).await;
+                            let reply = self.answer(&request, interface, resolved, &notes).await;
                             limit.review(&request, reply).await
                         }
                     };
+                    if let Ok(Reply::Claim(Some(claim))) = &reply
+                        && claim.owner.is(&resolved.request.owner)
+                    {
+                        notes.owned.push(claim.address);
+                    }
                     acquisition.resume(&input(), reply)
                 }
                 Next::Done(AcquireOutcome::Won(taken)) => break taken,
@@ -132,7 +147,7 @@ impl Acquirer {
         request: &AcquireRequest<Stored>,
         interface: &Interface,
         resolved: &Resolved,
-        created: &[IpAddr],
+        notes: &Notes<'_>,
     ) -> Result<Reply<Stored>, Failure> {
         let (claims, store) = (self.environment.claims(), self.store());
         Ok(match request {
@@ -151,6 +166,15 @@ impl Acquirer {
                 let pod = self.node.holder(&interface.id);
                 claims.held().await.iter().any(|claim| claim.is_held_by(&pod)).into()
             }
+            AcquireRequest::SampleOwned => {
+                let (pod, held) = (self.node.holder(&interface.id), claims.held().await);
+                let held = held.iter().filter(|claim| claim.is_held_by(&pod));
+                let known = Vec::from_iter(held.map(|it| it.address).chain(notes.owned.clone()));
+                let usable = Vec::from_iter(notes.candidates.iter().map(|it| it.usable.clone()));
+                let (owner, usable) = (&resolved.request.owner, AddressSet::union_of(&usable));
+                let sample = claims.of_owner(owner, &usable, &known).await?;
+                Reply::Sample(sample.claims, sample.unread)
+            }
             AcquireRequest::CheckMigration => self
                 .environment
                 .pools()
@@ -158,7 +182,10 @@ impl Acquirer {
                 .await
                 .map(|()| Reply::Done)?,
             AcquireRequest::ListSetAside => {
-                let mut withheld = self.set_aside_from(&resolved.pool).await?.addresses().clone();
+                let mut withheld = AddressSet::default();
+                if !self.hint_suffices(resolved, notes.candidates).await {
+                    withheld.add_all(self.set_aside_from(&resolved.pool).await?.addresses());
+                }
                 if interface.network.has_ranges() {
                     let (pods, range) = (self.environment.pods(), resolved.pool.addresses());
                     withheld.add_all(&pods.unclaimed_in(&range).await?);
@@ -166,12 +193,16 @@ impl Acquirer {
                 Reply::Addresses(withheld)
             }
             AcquireRequest::Survey(source, untried) => {
-                let untried = untried.difference(&self.machine.granted());
+                let mut untried = untried.difference(&self.machine.granted());
+                if *source != Knowledge::Hint {
+                    untried =
+                        untried.difference(self.set_aside_from(&resolved.pool).await?.addresses());
+                }
                 Reply::Addresses(believed_free(store, resolved, *source, &untried).await?)
             }
             AcquireRequest::MayBeWired(claim) => self.machine.may_be_wired(claim).await.into(),
             AcquireRequest::Probe(addresses) => {
-                let new = addresses.iter().filter(|address| created.contains(address));
+                let new = addresses.iter().filter(|address| notes.created.contains(address));
                 let by_pods = try_join_all(new.map(|it| self.other_pod_with(*it, interface)));
                 let (by_machines, by_pods) =
                     tokio::try_join!(self.probe(addresses, interface, resolved), by_pods)?;
@@ -183,6 +214,14 @@ impl Acquirer {
                 Reply::Done
             }
         })
+    }
+
+    /// A large IPSubnet is searched by its hint first, which leaves out what StaticIPs list.
+    async fn hint_suffices(&self, resolved: &Resolved, candidates: &[Candidates]) -> bool {
+        resolved.pool.reference.is_subnet()
+            && resolved.hint.is_some()
+            && !candidates.iter().any(Candidates::is_small)
+            && self.environment.pools().has_current_hints().await
     }
 
     /// Only an IPSubnet leaves alone what StaticIPs list.

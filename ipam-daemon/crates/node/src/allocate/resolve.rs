@@ -47,6 +47,10 @@ impl Resolver {
         if !(by_network || may_be_annotated || interface.is_container()) {
             return Ok(Wanted::default());
         }
+        if !by_network && self.is_plain(interface).await? {
+            self.plain_pods.lock().insert(pod.uid.clone());
+            return Ok(Wanted::default());
+        }
         let workloads = self.environment.pods().workloads(pod).await?;
         let request = self.request(interface, &workloads, has_fallback).await?;
         let mac = if interface.is_primary() { pod.mac(&workloads)? } else { None };
@@ -65,6 +69,14 @@ impl Resolver {
             return Ok(Wanted { resolved: None, mac });
         };
         Ok(Wanted { resolved: Some(self.find_pool(interface, request).await?), mac })
+    }
+
+    /// Most pods ask for nothing, and one cached read shows that.
+    async fn is_plain(&self, Interface { pod, id, .. }: &Interface) -> Result<bool, Failure> {
+        Ok(id.in_cluster
+            && pod.annotations.is_empty()
+            && self.environment.pools().namespace_default(&pod.namespace).await?.is_empty()
+            && self.environment.pods().has_plain_workload(pod).await?)
     }
 
     async fn find_pool(
@@ -87,7 +99,7 @@ impl Resolver {
             Some(pool) => pools.find(&pool).await?,
             None => None,
         };
-        grandfather(&mut site, &request, found.as_ref(), self.environment.claims().store()).await?;
+        grandfather(&mut site, &request, found.as_ref(), self.environment.claims()).await?;
         site.attach = interface.network.attach;
         let is_by_network = !request.owner.network.is_empty();
         let exclude = Some(&interface.network.exclude).filter(|_| is_by_network);

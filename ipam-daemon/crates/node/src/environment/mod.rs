@@ -7,6 +7,7 @@ mod policies;
 mod routers;
 mod standalone;
 mod traits;
+mod vouched;
 
 use std::panic::resume_unwind;
 use std::sync::Arc;

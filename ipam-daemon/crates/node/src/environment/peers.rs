@@ -2,15 +2,21 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipkeeper_api::IpClaim;
-use ipkeeper_kube::{Cache, Changes, IpNodeView, NodeView, Table, selector};
+use ipkeeper_kube::{Cache, Changes, IpNodeView, NodeView, Table, named, selector};
 use ipkeeper_store::{Filter, Stored};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
+use tokio::time::sleep;
+
+use super::vouched::Vouched;
 
 /// A Node is large, so they are listed a few at a time.
 const NODES_PER_PAGE: u32 = 100;
+/// Nodes that join together share one pass over all.
+const BURST: Duration = Duration::from_millis(20);
 
 #[derive(Debug, PartialEq)]
 pub struct RoutedAddress {
@@ -20,6 +26,7 @@ pub struct RoutedAddress {
 
 pub struct Peers {
     own_name: String,
+    own: Cache<NodeView>,
     nodes: Cache<NodeView>,
     ip_nodes: Cache<IpNodeView>,
     /// Absent if this node keeps no routes.
@@ -31,48 +38,72 @@ impl Peers {
         let routed = keeps_routes.then(Cache::default);
         Self {
             own_name: own_name.to_owned(),
+            own: Cache::default(),
             nodes: Cache::default(),
             ip_nodes: Cache::default(),
             routed,
         }
     }
 
-    pub(super) async fn follow(&self, client: &Client) {
-        let keep = |node| {
-            let node = NodeView::new(node);
-            Some(if node.name == self.own_name { node } else { node.for_routing() })
-        };
-        let paged = Config::default().page_size(NODES_PER_PAGE);
+    pub(super) async fn follow(&self, client: &Client, vouched: &Vouched) {
         let keep_ip_node = |object| {
             let node = IpNodeView::new(object);
             Some(if node.name == self.own_name { node } else { node.for_peers() })
         };
-        let cached = Config::default().any_semantic();
-        let ip_nodes = self.ip_nodes.follow(Api::all(client.clone()), cached, keep_ip_node);
-        tokio::join!(self.nodes.follow(Api::all(client.clone()), paged, keep), ip_nodes, async {
-            let Some(cache) = &self.routed else { return };
-            let config = Config::default().any_semantic().labels(&selector(Filter::Routed));
-            cache.follow(Api::all(client.clone()), config, routed_address).await;
-        });
+        let (cached, own) = (Config::default().any_semantic(), named(&self.own_name));
+        tokio::join!(
+            self.own.follow(Api::all(client.clone()), own, |node| Some(NodeView::new(node))),
+            self.ip_nodes.follow(Api::all(client.clone()), cached, keep_ip_node),
+            vouched.either(|it| it.all_nodes, || self.watch_nodes(client), || self.derive_nodes()),
+            self.follow_routed(client, vouched),
+        );
     }
 
-    /// Every node, this one included. `None` until they have been read.
+    async fn watch_nodes(&self, client: &Client) {
+        let paged = Config::default().page_size(NODES_PER_PAGE);
+        let keep = |node| Some(NodeView::new(node).for_routing());
+        self.nodes.follow(Api::all(client.clone()), paged, keep).await;
+    }
+
+    /// A kubelet's report changes no IPNode, so this way it costs nothing.
+    async fn derive_nodes(&self) {
+        let mut changes = self.own.changes().and(self.ip_nodes.changes());
+        loop {
+            if let Some((own, published)) = self.own.table().zip(self.ip_nodes.table()) {
+                let others = published.iter().filter(|(key, _)| key.1 != self.own_name);
+                let others = others.map(|(key, node)| (key.clone(), node.as_node()));
+                let own =
+                    own.iter().map(|(key, it)| (key.clone(), NodeView::clone(it).for_routing()));
+                self.nodes.fill(others.chain(own));
+            }
+            changes.changed().await;
+            sleep(BURST).await;
+        }
+    }
+
+    async fn follow_routed(&self, client: &Client, vouched: &Vouched) {
+        let Some(cache) = &self.routed else { return };
+        let config = || Config::default().any_semantic().labels(&selector(Filter::Routed));
+        let watch = || cache.follow(Api::all(client.clone()), config(), routed_address);
+        let do_without = || async {
+            cache.fill([]);
+            std::future::pending::<()>().await;
+        };
+        vouched.either(|it| it.routed_claims, watch, do_without).await;
+    }
+
+    /// Every node, this one included, with only what routes need. `None` until they have been read.
     pub fn nodes(&self) -> Option<Table<NodeView>> {
         self.nodes.table()
     }
 
-    /// What the daemons have published, this one included. One of release 0.1.0 publishes nothing.
+    /// What the daemons have published, this one included, and the controller's stand-ins.
     pub fn ip_nodes(&self) -> Option<Table<IpNodeView>> {
         self.ip_nodes.table()
     }
 
     pub fn own_node(&self) -> Option<Arc<NodeView>> {
-        self.nodes.get("", &self.own_name)
-    }
-
-    /// A node that has left the cluster is not ready.
-    pub fn is_ready(&self, name: &str) -> bool {
-        self.nodes.get("", name).is_some_and(|node| node.ready)
+        self.own.get("", &self.own_name)
     }
 
     /// `None` until they have been read.
@@ -81,7 +112,7 @@ impl Peers {
     }
 
     pub(super) fn node_changes(&self) -> Changes {
-        self.nodes.changes().and(self.ip_nodes.changes())
+        self.own.changes().and(self.ip_nodes.changes()).and(self.nodes.changes())
     }
 
     pub fn changes(&self) -> Changes {

@@ -99,8 +99,10 @@ impl Policies {
     fn table(&self) -> Option<Table<Policy>> {
         let mut table = self.policies.table()?;
         for (key, object) in self.policies.unreadable().iter() {
-            let stand_in = || Arc::new(Policy::unreadable(&key.0, &key.1, object.cause.clone()));
-            Arc::make_mut(&mut table).entry(key.clone()).or_insert_with(stand_in);
+            if !table.contains_key(key) {
+                let stand_in = Policy::unreadable(&key.0, &key.1, object.cause.clone());
+                table.insert_mut(key.clone(), Arc::new(stand_in));
+            }
         }
         Some(table)
     }

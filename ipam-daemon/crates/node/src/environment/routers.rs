@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ipkeeper_api::{IpRouter, IpRouterSpec};
-use ipkeeper_kube::{Cache, Changes, Table};
+use ipkeeper_kube::{Cache, Changes, Table, named};
 use ipkeeper_model::Diagnosis;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -96,7 +96,7 @@ impl Secrets {
 
 impl SecretWatch {
     fn start(client: Client, name: &str) -> Self {
-        let config = Config::default().any_semantic().fields(&format!("metadata.name={name}"));
+        let config = named(name);
         let cache = Arc::new(Cache::default());
         let filled = Arc::clone(&cache);
         let task = tokio::spawn(async move {

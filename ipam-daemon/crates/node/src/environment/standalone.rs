@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use ipkeeper_api::{IpSubnet, StaticIp};
 use ipkeeper_kube::{Changes, ClusterAddresses, NodeLeases, NodeView, Sites};
 use ipkeeper_model::{
-    AddressSet, Diagnosis, Explain, Obstacle, Owner, Pod, Pool, PoolEntry, PoolRef, Reason,
+    AddressSet, Diagnosis, Explain, Lookup, Obstacle, Owner, Pod, Pool, PoolEntry, PoolRef, Reason,
     Resolved, SetAside, Site, Source, Workload,
 };
 use ipkeeper_standalone::EmbeddedStore;
@@ -22,7 +22,7 @@ use kube::ResourceExt;
 use super::peers::Peers;
 use super::policies::Policies;
 use super::routers::Routers;
-use super::traits::{BoundPods, Claims, Environment, NodeReport, Pods, Pools};
+use super::traits::{BoundPods, Claims, Environment, NodeReport, Pods, Pools, Sample};
 use crate::failure::{CniCode, Failure, Retry};
 use crate::grant::PodId;
 use crate::interface::Sandbox;
@@ -242,6 +242,14 @@ impl Claims for Standalone {
 
     fn local_file(&self) -> Option<&Path> {
         Some(&self.claims_file)
+    }
+
+    fn lookup(&self) -> Lookup {
+        Lookup::Labels
+    }
+
+    async fn of_owner(&self, owner: &Owner, _: &AddressSet, _: &[IpAddr]) -> Result<Sample, Error> {
+        self.store.claims(Filter::Owner(owner), Freshness::Cached).await.map(Sample::from)
     }
 
     async fn held(&self) -> Vec<Arc<Stored>> {

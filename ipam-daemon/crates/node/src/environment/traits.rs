@@ -8,10 +8,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use ipkeeper_api::{IpSubnet, StaticIp};
-use ipkeeper_kube::{Changes, NodeLeases, RouterSession, Table};
+use ipkeeper_kube::{Changes, Labels, NodeLeases, RouterSession, Table};
 use ipkeeper_model::{
-    AddressSet, Attach, Diagnosis, NamespaceDefault, Obstacle, Owner, Pod, Pool, PoolEntry,
-    PoolRef, Reason, Resolved, SetAside, Site, Source, Workload,
+    AddressSet, Attach, Diagnosis, IndexedLimits, Lookup, NamespaceDefault, Obstacle, Owner, Pod,
+    Pool, PoolEntry, PoolRef, Reason, Resolved, SetAside, Site, Source, Workload,
 };
 use ipkeeper_store::{Error, Store, Stored};
 use ipnetwork::IpNetwork;
@@ -77,13 +77,25 @@ pub struct NodeReport {
     pub sessions: Option<Vec<RouterSession>>,
 }
 
+/// Some of an owner's claims, and the addresses of the others that its pod could use.
+pub struct Sample {
+    pub claims: Vec<Stored>,
+    pub unread: AddressSet,
+}
+
+impl From<Vec<Stored>> for Sample {
+    fn from(claims: Vec<Stored>) -> Self {
+        Self { claims, unread: AddressSet::default() }
+    }
+}
+
 /// This node's pods at one moment.
 #[derive(Default)]
-pub struct BoundPods(pub(super) Table<Pod>);
+pub struct BoundPods(pub(super) Table<(Pod, Labels)>);
 
 impl BoundPods {
     pub fn iter(&self) -> impl Iterator<Item = &Pod> {
-        self.0.values().map(Arc::as_ref)
+        self.0.values().map(|pod| &pod.0)
     }
 
     pub fn get(&self, uid: &str) -> Option<&Pod> {
@@ -106,6 +118,11 @@ pub trait Pods: Send + Sync {
 
     /// Reads the latest state of a pod of this node. Only this can show that a pod is gone.
     async fn read(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Error>;
+
+    /// Whether a quick look shows that no workload above the pod asks for anything.
+    async fn has_plain_workload(&self, _pod: &Pod) -> Result<bool, Error> {
+        Ok(false)
+    }
 
     /// The workloads above a pod, nearest first.
     async fn workloads(&self, pod: &Pod) -> Result<Vec<Workload>, Failure>;
@@ -155,6 +172,11 @@ pub trait Pools: Send + Sync {
     /// What the IPSubnets must not hand out.
     async fn set_aside(&self) -> Result<SetAside, Error>;
 
+    /// Whether the free ranges in an IPSubnet's status leave out what is set aside at present.
+    async fn has_current_hints(&self) -> bool {
+        false
+    }
+
     /// Fails if an address that the pool may hand out could be in use with no claim.
     async fn check_may_create(&self, pool: &Pool, owner: &Owner) -> Result<(), Failure>;
 }
@@ -166,6 +188,21 @@ pub trait Claims: Send + Sync {
     /// The file of the claims, if they are kept in this process. Asking then costs nothing, and
     /// nobody else can have changed them.
     fn local_file(&self) -> Option<&Path>;
+
+    fn lookup(&self) -> Lookup;
+
+    /// Whether the indexes of namespaces list every claim in these networks.
+    fn has_indexes_for(&self, _limits: &IndexedLimits) -> bool {
+        false
+    }
+
+    /// An owner's claims, of any age. `known` are addresses that are likely to be among them.
+    async fn of_owner(
+        &self,
+        owner: &Owner,
+        usable: &AddressSet,
+        known: &[IpAddr],
+    ) -> Result<Sample, Error>;
 
     /// The claims that name this node and machine. They may lag behind the store.
     async fn held(&self) -> Vec<Arc<Stored>>;

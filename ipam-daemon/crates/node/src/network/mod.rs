@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipkeeper_dataplane::{Host, Network, NodeRoute};
-use ipkeeper_kube::{IpNodeView, Lingering, NodeView, Table, key};
+use ipkeeper_kube::{Change, IpNodeView, Lingering, NodeView, Table, key};
 use ipkeeper_model::Family;
 use ipnetwork::IpNetwork;
 pub use reachability::Reachability;
@@ -56,10 +56,14 @@ impl Routing {
     ) -> Infallible {
         let Some(peers) = environment.peers() else { return std::future::pending().await };
         let mut changes = peers.changes();
-        let mut lingering = Lingering::new(ROUTE_LINGERS);
+        let (mut lingering, mut last) = (Lingering::new(ROUTE_LINGERS), Table::default());
         loop {
             let delegating = installation.borrow_and_update().delegating;
-            let routed = peers.routed().map(|routed| lingering.added_to(routed, |_| true));
+            let routed = peers.routed().map(|routed| {
+                lingering.observe(&Change::between(&last, &routed), |_| true);
+                last = routed.clone();
+                lingering.added_to(routed)
+            });
             if let Some((nodes, routed)) = peers.nodes().zip(routed) {
                 let announcing = self.announcing(&nodes, peers.ip_nodes());
                 let network = Network { announcing, ..self.network(&nodes, &routed, delegating) };
@@ -117,7 +121,8 @@ impl Routing {
     ) -> BTreeSet<IpAddr> {
         let announces = |node: &NodeView, address: IpAddr| {
             let Some(ip_nodes) = &ip_nodes else { return true };
-            let published = |name: &str| ip_nodes.get(&key("", name));
+            let published =
+                |name: &str| ip_nodes.get(&key("", name)).filter(|it| it.is_by_daemon());
             let found = published(&node.name).or_else(|| published(&self.node));
             found.is_some_and(|it| it.announces.contains(&Family::of(address)))
         };
@@ -164,7 +169,7 @@ mod tests {
                 Arc::new(RoutedAddress { address: address.parse().unwrap(), node: node.into() }),
             )
         };
-        let nodes = Arc::new([node("node1", "10.1.0.0/24"), node("node2", "10.2.0.0/24")].into());
+        let nodes = Table::from_iter([node("node1", "10.1.0.0/24"), node("node2", "10.2.0.0/24")]);
         let fixed =
             [routed("10.9.0.1", "node1"), routed("10.9.0.2", "node2"), routed("10.9.0.3", "gone")];
         let routing = Routing {
@@ -174,7 +179,7 @@ mod tests {
             cluster_cidrs: Vec::new(),
             in_cloud: false,
         };
-        let network = routing.network(&nodes, &Arc::new(fixed.into()), delegating);
+        let network = routing.network(&nodes, &Table::from_iter(fixed), delegating);
         (
             network.routes.iter().map(|route| route.destination.to_string()).collect(),
             network.masquerade,

@@ -132,7 +132,7 @@ type Difference<'a, T> = (&'a Key, Option<&'a Arc<T>>, Option<&'a Arc<T>>);
 /// are not read.
 fn differences<'a, T: Eq>(old: &'a Table<T>, new: &'a Table<T>) -> Vec<Difference<'a, T>> {
     let mut found = Vec::new();
-    if Arc::ptr_eq(old, new) {
+    if old.ptr_eq(new) {
         return found;
     }
     let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use ipkeeper_dataplane::isolation::{Filter, IsolatedLink, Isolation};
 use ipkeeper_kube::Table;
@@ -41,7 +40,7 @@ impl Planner {
 
     /// Takes in the cluster's changes, and the attachments of just one pod, which keeps its ADD short.
     pub fn refresh_for(&mut self, uid: &str, view: &PolicyView, journal: &Journal) {
-        if !Arc::ptr_eq(&self.policies, &view.policies) {
+        if !self.policies.ptr_eq(&view.policies) {
             return self.refresh(view, journal);
         }
         let mut addresses = self.directory.local().clone();

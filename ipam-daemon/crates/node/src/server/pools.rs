@@ -29,7 +29,7 @@ pub async fn list_pools(environment: &dyn Environment, own: Site) -> Result<Vec<
             Entry::Vacant(new) => {
                 let namespace = Some(wire.namespace.as_str()).filter(|name| !name.is_empty());
                 let mut site = environment.pools().counting_site(own.clone(), namespace).await?;
-                site.grandfather(claims.iter().map(|claim| claim.address));
+                site.grandfather(occupancy.claimed());
                 new.insert(site)
             }
         };

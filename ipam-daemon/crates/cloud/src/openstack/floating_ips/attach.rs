@@ -8,7 +8,7 @@ use super::marked::{AttachedTo, MarkedIp, Origin};
 use super::pass::FloatingIpPass;
 use crate::openstack::marks::TagEdit;
 use crate::openstack::neutron::{FixedIp, FloatingIp};
-use crate::openstack::topology::{NO_GATEWAY, addresses_of};
+use crate::openstack::topology::NO_GATEWAY;
 use crate::{Error, ErrorKind, FloatingIpRequest, Machine, MachineState, Result};
 
 impl FloatingIpPass<'_> {
@@ -29,8 +29,7 @@ impl FloatingIpPass<'_> {
 
     /// Any floating IP on the server will do, even one that we did not attach.
     async fn give_any(&mut self, machine: &Machine, server: &str) -> Result<()> {
-        let mut ours = self.marked_ips();
-        ours.retain(|marked_ip| marked_ip.server == server);
+        let mut ours = self.marked_for(server);
         ours.sort_by_key(|marked_ip| {
             (marked_ip.attached_to != AttachedTo::ItsServer, marked_ip.address())
         });
@@ -54,7 +53,7 @@ impl FloatingIpPass<'_> {
             return self.release_others(server, Some(address)).await;
         }
         self.candidates(machine, server)?;
-        let existing = self.floating_ips.iter().find(|ip| ip.floating_ip_address == address);
+        let existing = self.with_address(address);
         let floating_ip = match existing.cloned() {
             Some(attached) if attached.port_id.is_some() => return Err(in_use(&attached)),
             Some(free) if self.marked_ip(&free).is_some_and(|h| h.origin == Origin::Allocated) => {
@@ -69,8 +68,8 @@ impl FloatingIpPass<'_> {
     }
 
     async fn release_others(&mut self, server: &str, kept: Option<IpAddr>) -> Result<()> {
-        for marked_ip in self.marked_ips() {
-            let is_extra = marked_ip.server == server && Some(marked_ip.address()) != kept;
+        for marked_ip in self.marked_for(server) {
+            let is_extra = Some(marked_ip.address()) != kept;
             if is_extra && marked_ip.attached_to != AttachedTo::AnotherPort {
                 self.release(&marked_ip).await?;
             }
@@ -147,7 +146,7 @@ impl FloatingIpPass<'_> {
 
     /// The server's IPv4 addresses, best first, each with the fields that attach to it.
     fn candidates(&self, machine: &Machine, server: &str) -> Result<Vec<(Value, FixedIp)>> {
-        let addresses = addresses_of(server, &machine.id, &self.ports).into_iter();
+        let addresses = self.ports.addresses_of(server, &machine.id).into_iter();
         let candidates: Vec<_> = addresses
             .filter(|(_, fixed)| fixed.ip_address.is_ipv4())
             .map(|(port, fixed)| {

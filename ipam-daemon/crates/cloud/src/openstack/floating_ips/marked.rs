@@ -5,7 +5,8 @@ use std::net::IpAddr;
 
 use crate::FloatingIpRequest;
 use crate::openstack::marks::Marks;
-use crate::openstack::neutron::{FloatingIp, Port};
+use crate::openstack::neutron::FloatingIp;
+use crate::openstack::ports::Ports;
 pub use crate::public_addresses::Origin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +27,7 @@ pub struct MarkedIp {
 }
 
 impl MarkedIp {
-    pub fn of(floating_ip: &FloatingIp, ports: &[Port], marks: &Marks) -> Option<Self> {
+    pub fn of(floating_ip: &FloatingIp, ports: &Ports, marks: &Marks) -> Option<Self> {
         let mut texts = floating_ip.texts();
         let (origin, server) =
             texts.find_map(|(origin, text)| Some((origin, marks.value(text, "server")?)))?;
@@ -48,8 +49,8 @@ impl MarkedIp {
     }
 }
 
-pub fn is_at(floating_ip: &FloatingIp, server: &str, ports: &[Port]) -> bool {
-    let port = floating_ip.port_id.as_ref().and_then(|id| ports.iter().find(|port| port.id == *id));
+pub fn is_at(floating_ip: &FloatingIp, server: &str, ports: &Ports) -> bool {
+    let port = floating_ip.port_id.as_ref().and_then(|id| ports.with_id(id));
     port.is_some_and(|port| port.device_id == server)
 }
 

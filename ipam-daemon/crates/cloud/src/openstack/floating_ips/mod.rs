@@ -15,6 +15,7 @@ use self::pass::FloatingIpPass;
 use super::instances::match_server;
 use super::neutron::Port;
 use super::nova::ProviderId;
+use super::ports::Ports;
 use super::project::OpenStack;
 use crate::{FloatingIpReport, FloatingIpRequest, FloatingIps, Machine, Result};
 
@@ -24,11 +25,11 @@ impl FloatingIps for OpenStack {
         let reads = async {
             // Ports are read first. Otherwise an address whose port is deleted between the two
             // reads would seem to be attached to another port.
-            let ports = self.session.owned(&[]).await?;
+            let ports = self.session.owned::<Port>(&[]).await?.into();
             let floating_ips = self.session.owned(&[]).await?;
             let servers = self.servers_of(machines, &ports).await?;
             let requests = self.requests(machines, &servers, &ports).await?;
-            Ok((FloatingIpPass { cloud: self, requests, ports, floating_ips }, servers))
+            Ok((FloatingIpPass::new(self, requests, ports, floating_ips), servers))
         };
         let (mut pass, servers) = self.session.with_same_config(reads).await?;
         // Releases come first, because they free quota.
@@ -50,13 +51,9 @@ impl FloatingIps for OpenStack {
 
 impl OpenStack {
     /// Each machine's server ID.
-    async fn servers_of(
-        &self,
-        machines: &[Machine],
-        ports: &[Port],
-    ) -> Result<Vec<Result<String>>> {
+    async fn servers_of(&self, machines: &[Machine], ports: &Ports) -> Result<Vec<Result<String>>> {
         let all_have_ids = machines.iter().all(|machine| machine.id.provider_id.is_some());
-        let servers = if all_have_ids { Vec::new() } else { self.session.servers().await? };
+        let servers = if all_have_ids { Vec::new().into() } else { self.session.servers().await? };
         let server = |machine: &Machine| match ProviderId::of(&machine.id) {
             Some(id) => Ok(id.server.to_owned()),
             None => match_server(&machine.id, &servers, ports).map(|server| server.id.clone()),
@@ -68,7 +65,7 @@ impl OpenStack {
         &self,
         machines: &[Machine],
         servers: &[Result<String>],
-        ports: &[Port],
+        ports: &Ports,
     ) -> Result<ClusterRequests> {
         let mut requests = ClusterRequests { by_server: BTreeMap::new(), complete: true };
         for (&Machine { request, .. }, server) in machines.iter().zip(servers) {
@@ -78,7 +75,7 @@ impl OpenStack {
             };
             // A server with no port may be swapping its NIC, so only Nova can say that it is gone.
             let is_gone = request != FloatingIpRequest::Nothing
-                && !ports.iter().any(|port| port.device_id == *server)
+                && ports.of_device(server).next().is_none()
                 && matches!(self.session.server(server).await, Ok(None));
             let most_specific =
                 requests.by_server.entry(server.clone()).or_insert(FloatingIpRequest::Nothing);

@@ -126,12 +126,12 @@ impl Tencent {
         }
         let refs: Vec<_> = nodes.iter().map(|backend| backend.node.clone()).collect();
         let cvms = self.instances_by_address(&refs).await?;
+        let cvm_of = instances::by_address(&cvms);
         let mut chosen = ChosenInstances::default();
         for BalancerNode { node, .. } in nodes {
             let serves_udp =
                 service.health_check_node_port.is_none() || service.udp_nodes.contains(&node.name);
-            let by_address =
-                || instances::by_address(&cvms, node).map(|cvm| cvm.instance_id.as_str());
+            let by_address = || cvm_of(node).map(|cvm| cvm.instance_id.as_str());
             match instances::instance_id(node).or_else(by_address) {
                 Some(id) => {
                     chosen.instances.insert(id.to_owned());

@@ -1,6 +1,6 @@
 //! Brings the backends of a CLB's listeners and rules to the chosen nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
@@ -103,12 +103,10 @@ impl TargetChanges {
             machine,
             port,
         };
+        let on_port = group.targets.iter().filter(|old| old.port == wanted.node_port);
+        let present: HashSet<_> = on_port.map(|old| &old.instance_id).collect();
         for id in instances {
-            if !group
-                .targets
-                .iter()
-                .any(|old| old.instance_id == *id && old.port == wanted.node_port)
-            {
+            if !present.contains(id) {
                 self.add.push(target(TargetHost::InstanceId(id.clone()), wanted.node_port));
             }
         }
@@ -138,8 +136,9 @@ impl ClbEditor<'_> {
         }
         // New backends are added before old ones are removed. The exception is a node port that
         // moves to another listener, because a backend's port can serve only one.
+        let added: BTreeSet<_> = add.iter().map(|new| (new.port, &new.listener_id)).collect();
         let (in_the_way, retiring): (Vec<_>, Vec<_>) = remove.into_iter().partition(|old| {
-            add.iter().any(|new| new.port == old.port && new.listener_id != old.listener_id)
+            added.iter().any(|(port, listener)| *port == old.port && **listener != old.listener_id)
                 && self.spec.listeners.iter().filter(|wanted| wanted.node_port == old.port).count()
                     == 1
         });

@@ -1,6 +1,6 @@
 //! Secondary addresses, which move between the NICs of one subnet.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use futures::try_join;
@@ -8,6 +8,7 @@ use ipnetwork::IpNetwork;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::by_next_hop;
 use crate::tencent::api::action::{
     ASSIGN_PRIVATE_IP_ADDRESSES, DESCRIBE_NETWORK_INTERFACES, DESCRIBE_SUBNETS,
     MIGRATE_PRIVATE_IP_ADDRESS, MODIFY_PRIVATE_IP_ADDRESSES_ATTRIBUTE,
@@ -86,13 +87,13 @@ impl Tencent {
         let mut interfaces: Vec<Nic> =
             self.client.list(DESCRIBE_NETWORK_INTERFACES, request, "NetworkInterfaceSet").await?;
         let all = interfaces.iter_mut().flat_map(|interface| &mut interface.addresses);
-        let mut blank = Vec::from_iter(all.filter(|it| !it.primary && it.description.is_empty()));
+        let blank = all.filter(|it| !it.primary && it.description.is_empty());
+        let mut blank: HashMap<_, _> = blank.map(|it| (it.private_ip_address, it)).collect();
         if !blank.is_empty() {
             for Note { noted, uid } in unless_denied(self.all_notes().await)? {
-                let is_noted = |it: &&mut &mut PrivateAddress| {
-                    noted == Noted::Migration(it.private_ip_address)
-                };
-                if let Some(assigned) = blank.iter_mut().find(is_noted) {
+                if let Noted::Migration(address) = noted
+                    && let Some(assigned) = blank.get_mut(&address)
+                {
                     assigned.description = self.mark.description_for(uid.as_deref());
                     assigned.is_only_noted = true;
                 }
@@ -105,19 +106,32 @@ impl Tencent {
         !assigned.primary && self.mark.is_on(&assigned.description)
     }
 
-    async fn all_secondary(&self) -> Result<impl Iterator<Item = PrivateAddress> + use<>> {
-        let all = self.interfaces(&[]).await?.into_iter().flat_map(|interface| interface.addresses);
+    async fn all_secondary(
+        &self,
+        beside: &[IpAddr],
+    ) -> Result<impl Iterator<Item = PrivateAddress> + use<>> {
+        let all =
+            self.interfaces(beside).await?.into_iter().flat_map(|interface| interface.addresses);
         Ok(all.filter(|assigned| !assigned.primary))
     }
 
-    /// Those that some cluster with our name and configuration has put there for pods.
-    pub(in crate::tencent) async fn secondary_addresses(&self) -> Result<HashSet<IpAddr>> {
+    /// Those that some cluster with our name and configuration has put there for pods, on the NICs
+    /// that [`Self::interfaces`] gives.
+    pub(in crate::tencent) async fn secondary_addresses(
+        &self,
+        beside: &[IpAddr],
+    ) -> Result<HashSet<IpAddr>> {
         let of_pods = |it: &PrivateAddress| self.mark.uid_in(&it.description).is_some();
-        Ok(self.all_secondary().await?.filter(of_pods).map(|it| it.private_ip_address).collect())
+        Ok(self
+            .all_secondary(beside)
+            .await?
+            .filter(of_pods)
+            .map(|it| it.private_ip_address)
+            .collect())
     }
 
     pub(in crate::tencent) async fn nic_descriptions(&self) -> Result<Vec<String>> {
-        Ok(self.all_secondary().await?.map(|assigned| assigned.description).collect())
+        Ok(self.all_secondary(&[]).await?.map(|assigned| assigned.description).collect())
     }
 
     pub(in crate::tencent) async fn adopt_on_nics(
@@ -146,14 +160,12 @@ impl Tencent {
     }
 
     pub(super) async fn marked_on_nics(&self, nodes: &[NodeRef]) -> Result<Vec<MarkedAddress>> {
-        let mut marked_addresses = Vec::new();
+        let (mut marked_addresses, by_hop) = (Vec::new(), by_next_hop(nodes));
         for interface in self.interfaces(&[]).await? {
+            let here = interface.addresses.iter().find_map(|it| by_hop.get(&it.private_ip_address));
             for assigned in interface.addresses.iter().filter(|assigned| self.owns(assigned)) {
                 let address = assigned.private_ip_address;
-                let here =
-                    |node: &&NodeRef| node.next_hop(address).is_some_and(|own| interface.has(own));
-                let is_whole = assigned.is_settled() && !assigned.is_only_noted;
-                let node = nodes.iter().find(here).filter(|_| is_whole);
+                let node = here.filter(|_| assigned.is_settled() && !assigned.is_only_noted);
                 marked_addresses
                     .push(MarkedAddress { address, node: node.map(|node| node.name.clone()) });
             }

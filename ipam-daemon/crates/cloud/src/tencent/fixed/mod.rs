@@ -3,7 +3,8 @@
 mod interfaces;
 mod vpc_routes;
 
-use std::net::IpAddr;
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr};
 
 use async_trait::async_trait;
 use futures::try_join;
@@ -22,6 +23,12 @@ struct VpcRanges {
     cidr_block: IpNetwork,
     #[serde(default)]
     assistant_cidr_set: Vec<VpcRanges>,
+}
+
+/// Only IPv4 addresses can be delivered. Of two nodes with one address, the first counts.
+fn by_next_hop(nodes: &[NodeRef]) -> HashMap<IpAddr, &NodeRef> {
+    let any = Ipv4Addr::UNSPECIFIED.into();
+    nodes.iter().rev().filter_map(|node| Some((node.next_hop(any)?, node))).collect()
 }
 
 #[async_trait]

@@ -1,11 +1,13 @@
 //! /32 routes in the VPC's route tables, for addresses outside its range.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::by_next_hop;
 use crate::tencent::api::action::{
     ApiAction, CREATE_ROUTES, DELETE_ROUTES, DESCRIBE_ROUTE_TABLES, REPLACE_ROUTES,
 };
@@ -19,6 +21,9 @@ pub struct VpcRouteTable {
     id: String,
     #[serde(rename = "RouteSet", default)]
     routes: Vec<VpcRoute>,
+    /// The places in `routes` of those to each address.
+    #[serde(skip)]
+    places: OnceLock<HashMap<IpAddr, Vec<usize>>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -47,7 +52,17 @@ impl VpcRoute {
 
 impl VpcRouteTable {
     fn to(&self, address: IpAddr) -> Vec<&VpcRoute> {
-        self.routes.iter().filter(|entry| entry.address() == Some(address)).collect()
+        let places = self.places.get_or_init(|| {
+            let mut places = HashMap::<_, Vec<_>>::new();
+            for (place, entry) in self.routes.iter().enumerate() {
+                entry
+                    .address()
+                    .into_iter()
+                    .for_each(|to| places.entry(to).or_default().push(place));
+            }
+            places
+        });
+        places.get(&address).into_iter().flatten().map(|place| &self.routes[*place]).collect()
     }
 }
 
@@ -78,16 +93,13 @@ impl Tencent {
             .flat_map(|table| &table.routes)
             .filter(|entry| self.mark.is_on(&entry.route_description));
         let addresses: BTreeSet<_> = ours.filter_map(VpcRoute::address).collect();
+        let by_hop = by_next_hop(nodes);
         let place = |address| {
-            let arrives = |node: &&NodeRef| {
-                node.next_hop(address).is_some_and(|hop| {
-                    tables.iter().all(|table| self.is_in_sync(table, address, hop))
-                })
-            };
-            MarkedAddress {
-                address,
-                node: nodes.iter().find(arrives).map(|node| node.name.clone()),
-            }
+            let entries = tables.iter().flat_map(|table| table.to(address));
+            let mut hops = entries.filter_map(|entry| entry.gateway_id.parse().ok());
+            let hop = hops.find(|hop| tables.iter().all(|it| self.is_in_sync(it, address, *hop)));
+            let node = hop.and_then(|hop| by_hop.get(&hop)).map(|node| node.name.clone());
+            MarkedAddress { address, node }
         };
         Ok(addresses.into_iter().map(place).collect())
     }

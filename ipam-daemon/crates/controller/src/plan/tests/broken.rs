@@ -39,8 +39,7 @@ fn promise(cluster: &mut Fixture, pod: &str) {
 fn record(cluster: &mut Fixture) {
     for action in cluster.plan().actions {
         if let Action::RecordBrokenRevision { claim, broken, .. } = action {
-            let claims = Arc::make_mut(&mut cluster.0.claims);
-            let stored = claims.get_mut(&key("", &claim_name(claim.address))).unwrap();
+            let stored = cluster.0.claims.get_mut(&key("", &claim_name(claim.address))).unwrap();
             Arc::make_mut(stored).status.broken_revision = broken.map(Into::into);
         }
     }

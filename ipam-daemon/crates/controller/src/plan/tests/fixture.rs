@@ -3,7 +3,9 @@
 use std::{net::IpAddr, sync::Arc};
 
 use ipkeeper_api::{IpSubnet, IpSubnetSpec, StaticIp, StaticIpSpec};
-use ipkeeper_kube::{IpNodeView, Key, NamespaceView, NodeView, PodView, Table, WorkloadView, key};
+use ipkeeper_kube::{
+    Change, IpNodeView, Key, NamespaceView, NodeView, PodView, Table, WorkloadView, key,
+};
 use ipkeeper_model::{
     Annotations, Claim, Claimant, Kind, Pod, PoolRef, Reference, ReleasePolicy, Surge, Workload,
     claim_name,
@@ -15,6 +17,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::claim_edit::ClaimEdit;
 use crate::{
     action::Action,
+    delta::Delta,
+    index::{Ledger, Task},
     plan::{Plan, fences, plan},
     snapshot::Snapshot,
 };
@@ -38,7 +42,10 @@ fn reference(api_version: &str, kind: &str, name: &str) -> Reference {
 }
 
 fn entry<T: Clone>(table: &mut Table<T>, key: Key, absent: impl FnOnce() -> T) -> &mut T {
-    Arc::make_mut(Arc::make_mut(table).entry(key).or_insert_with(|| Arc::new(absent())))
+    if !table.contains_key(&key) {
+        table.insert_mut(key.clone(), Arc::new(absent()));
+    }
+    Arc::make_mut(table.get_mut(&key).unwrap())
 }
 
 impl Fixture {
@@ -166,13 +173,41 @@ impl Fixture {
     /// The pod has gone, and its node gave its claims up a minute ago.
     pub fn finish(&mut self, name: &str) {
         let since = self.ago(60);
-        Arc::make_mut(&mut self.0.pods).remove(&key(NAMESPACE, name));
-        for stored in Arc::make_mut(&mut self.0.claims).values_mut().map(Arc::make_mut) {
+        self.0.pods.remove_mut(&key(NAMESPACE, name));
+        self.edit_claims(|stored| {
             let mut claim = ClaimEdit::of(&mut stored.claim);
             if claim.holder.take_if(|holder| holder.pod_uid == name).is_some() {
                 claim.idle_since = Some(since);
             }
+        });
+    }
+
+    pub fn edit_claims(&mut self, mut edit: impl FnMut(&mut Stored)) {
+        for (name, before) in &self.0.claims.clone() {
+            let mut after = Stored::clone(before);
+            edit(&mut after);
+            if after != **before {
+                self.0.claims.insert_mut(name.clone(), Arc::new(after));
+            }
         }
+    }
+
+    pub fn changes_since(&self, earlier: &Snapshot) -> Delta {
+        let of_kind = |it: &Snapshot, kind| it.workloads.get(&kind).cloned().unwrap_or_default();
+        let workloads = |kind| Change::between(&of_kind(earlier, kind), &of_kind(&self.0, kind));
+        Delta {
+            pods: Change::between(&earlier.pods, &self.0.pods),
+            workloads: Kind::ALL.into_iter().flat_map(workloads).collect(),
+            pools: Change::between(&earlier.pools, &self.0.pools),
+            claims: Change::between(&earlier.claims, &self.0.claims),
+        }
+    }
+
+    /// The plan of every task, as a new leader would make them.
+    pub fn plans(&self) -> Vec<(Task, Plan)> {
+        let mut ledger = Ledger::default();
+        let affected = ledger.take_in(self.0.clone(), &self.changes_since(&Snapshot::default()));
+        plan(&ledger, &affected.at_once)
     }
 
     pub fn terminate(&mut self, name: &str) {
@@ -215,7 +250,15 @@ impl Fixture {
     }
 
     pub fn plan(&self) -> Plan {
-        plan(&self.0)
+        let mut whole = Plan::default();
+        for (_, plan) in self.plans() {
+            whole.actions.extend(plan.actions);
+            whole.warnings.extend(plan.warnings);
+            whole.pools.extend(plan.pools);
+            whole.requeue_at = whole.requeue_at.into_iter().chain(plan.requeue_at).min();
+        }
+        whole.actions.sort_by_key(Action::rank);
+        whole
     }
 
     /// What the plan does to claims, pods and nodes, in a few words each.
@@ -236,7 +279,8 @@ impl Fixture {
             }),
             _ => None,
         };
-        fences(&self.0).into_iter().chain(self.plan().actions).filter_map(describe).collect()
+        let holds = |node: &str| self.0.claims.values().any(|claim| claim.is_held_on(node));
+        fences(&self.0, holds).into_iter().chain(self.plan().actions).filter_map(describe).collect()
     }
 
     pub fn amended(&self) -> Claim {

@@ -3,6 +3,7 @@ mod claim_edit;
 mod eviction;
 mod fixture;
 mod handover;
+mod increments;
 mod lost;
 mod networks;
 mod nodes;

@@ -1,6 +1,6 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use ipkeeper_kube::{OUT_OF_SERVICE_TAINT, key};
+use ipkeeper_kube::{Change, OUT_OF_SERVICE_TAINT, key};
 use tokio::time::Instant;
 
 use super::fixture::{Fixture, ip};
@@ -13,7 +13,7 @@ fn holding() -> Fixture {
 }
 
 fn delete_node(cluster: &mut Fixture) {
-    Arc::make_mut(&mut cluster.0.nodes).remove(&key("", "a"));
+    cluster.0.nodes.remove_mut(&key("", "a"));
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_node_that_returns_starts_its_grace_afresh() {
     delete_node(&mut absent);
     let start = Instant::now();
     let at = |seconds| start + Duration::from_secs(seconds);
-    let mut absences = Absences::new(Duration::from_secs(120));
+    let (mut absences, mut earlier) = (Absences::new(Duration::from_secs(120)), Fixture::new().0);
     for (cluster, seconds, lost) in [
         (&absent, 0, 0),
         (&present, 100, 0),
@@ -55,7 +55,11 @@ fn a_node_that_returns_starts_its_grace_afresh() {
         (&absent, 229, 0),
         (&absent, 230, 1),
     ] {
-        assert_eq!(absences.observe(&cluster.0, at(seconds)).len(), lost, "at {seconds} s");
+        let claims = Change::between(&earlier.claims, &cluster.0.claims);
+        let nodes = Change::between(&earlier.nodes, &cluster.0.nodes);
+        let found = absences.observe(&cluster.0, (&claims, &nodes), at(seconds));
+        assert_eq!(found.len(), lost, "at {seconds} s");
+        earlier = cluster.0.clone();
     }
     assert_eq!(absences.next_deadline(at(200)), Some(at(230)));
 }

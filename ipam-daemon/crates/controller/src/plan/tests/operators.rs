@@ -97,7 +97,7 @@ fn virtual_machine() -> Fixture {
     let machine =
         Reference { kind: "VirtualMachine".into(), uid: "machine".into(), ..Reference::default() };
     cluster.0.virtual_machines =
-        Some(Arc::new([(key(NAMESPACE, "app"), Arc::new(machine))].into()));
+        Some([(key(NAMESPACE, "app"), Arc::new(machine))].into_iter().collect());
     cluster
 }
 
@@ -112,12 +112,12 @@ fn a_stopped_virtual_machine_keeps_its_address_while_it_exists() {
         ("machines cannot be listed", |it| it.0.virtual_machines = None, &[]),
         (
             "it is deleted",
-            |it| it.0.virtual_machines = Some(Arc::default()),
+            |it| it.0.virtual_machines = Some(Default::default()),
             &["free 10.0.0.1 WorkloadDeleted"],
         ),
     ]);
 
-    cluster.0.virtual_machines = Some(Arc::default());
+    cluster.0.virtual_machines = Some(Default::default());
     let absent = Precondition::VirtualMachineAbsent(key(NAMESPACE, "app"));
     let is_confirmed = |action: &Action| matches!(action, Action::Free { preconditions, .. } if preconditions.contains(&absent));
     assert!(cluster.plan().actions.iter().any(is_confirmed));

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use jiff::SignedDuration;
 
 use super::fixture::Fixture;
@@ -14,14 +12,12 @@ fn ownerless(delay: i64) -> Fixture {
     cluster.0.workloads.clear();
     cluster.claim(1).reserved_at = cluster.ago(60 + delay);
     let created = Some(cluster.ago(60));
-    for claim in Arc::make_mut(&mut cluster.0.claims).values_mut() {
-        Arc::make_mut(claim).created = created;
-    }
+    cluster.edit_claims(|claim| claim.created = created);
     cluster
 }
 
 fn frees(cluster: &mut Fixture, restored: &mut RestoredClaims) -> bool {
-    cluster.0.restored = restored.observe(&cluster.0);
+    cluster.0.restored = restored.observe(&cluster.0, cluster.0.claims.values());
     cluster.actions().iter().any(|action| action.starts_with("free"))
 }
 

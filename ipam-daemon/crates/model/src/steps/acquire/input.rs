@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use crate::{Candidates, Claim, Claimant, Holder, Owner, Preference, Refusal, Resolved};
+use crate::{Candidates, Claim, Claimant, Holder, Lookup, Owner, Preference, Refusal, Resolved};
 
 /// A pod and what it asks for. The caller makes it anew for each step.
 pub struct AcquireInput<'a> {
@@ -13,6 +13,7 @@ pub struct AcquireInput<'a> {
     pub candidates: &'a [Candidates],
     /// Its `since` is the present time, and `routed` says whether routes may be used.
     pub holder: Holder,
+    pub lookup: Lookup,
 }
 
 impl AcquireInput<'_> {

@@ -3,6 +3,7 @@
 //! An acquisition makes rounds until one wins or is denied. What a lost round took is undone.
 
 mod input;
+mod look;
 mod request;
 mod round;
 mod search;
@@ -14,7 +15,7 @@ use round::Round;
 
 use super::exchange::{Freshness, Next, Reply, StoreRequest, Versioned};
 use super::undo::{Taken, Undo};
-use crate::Candidates;
+use crate::{Candidates, Lookup};
 
 const ROUNDS: u32 = 16;
 
@@ -39,8 +40,9 @@ type Step<S, E> = Next<AcquireRequest<S>, AcquireOutcome<S, E>>;
 
 impl<S: Versioned, E> Acquisition<S, E> {
     pub fn start(input: &AcquireInput<'_>) -> (Self, Step<S, E>) {
-        let lists_all =
-            input.owner().is_single() || input.candidates.iter().all(Candidates::is_small);
+        let lists_all = input.lookup == Lookup::Index
+            || input.owner().is_single()
+            || input.candidates.iter().all(Candidates::is_small);
         let mut acquisition = Self {
             rounds_lost: 0,
             freshness: Freshness::Cached,

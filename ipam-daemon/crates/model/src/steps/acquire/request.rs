@@ -15,6 +15,8 @@ pub enum AcquireRequest<S> {
     Undo(StoreRequest<S>),
     /// Whether the node knows of a claim that names this pod.
     HoldsClaims,
+    /// Answered with a [`Sample`](crate::steps::Reply::Sample) of any age, found by the index.
+    SampleOwned,
     /// Fails while crd-ipkeeper's pods hold addresses that have no claims yet.
     CheckMigration,
     /// Answered with the addresses of the pool that are kept for others.

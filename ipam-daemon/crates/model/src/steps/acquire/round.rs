@@ -3,11 +3,15 @@
 use std::net::IpAddr;
 
 use super::input::AcquireInput;
+use super::look::Look;
 use super::request::{AcquireRequest, Denial, Findings, Stop};
 use super::search::Search;
 use crate::steps::exchange::{Freshness, Next, Reply, StoreRequest, Versioned};
 use crate::steps::undo::Taken;
-use crate::{Candidates, Choice, Claim, Evidence, Obstacle, choose, verify};
+use crate::{
+    AddressSet, Candidates, Choice, Claim, Evidence, IndexName, Lookup, Mac, Obstacle, choose,
+    verify,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Round<S> {
@@ -26,8 +30,7 @@ enum Way<S> {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Stage<S> {
-    /// This first look only spares a pod that must wait its writes.
-    LookingForMac(Freshness<S>),
+    Looking(Box<Look<S>>, Purpose<S>),
     AskingIfHolding(Freshness<S>),
     Listing,
     /// The pod holds this second claim of its owner, and must give it up unless it is wired.
@@ -36,11 +39,17 @@ enum Stage<S> {
         before: Box<Claim>,
     },
     Searching(Box<Search>),
-    Verifying,
-    VerifyingMac,
     Probing,
     /// Whatever the reply is, another round follows.
     Ending,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Purpose<S> {
+    /// This first look only spares a pod that must wait its writes.
+    FindMac(Freshness<S>),
+    Verify,
+    VerifyMac,
 }
 
 type Step<S> = Result<Next<AcquireRequest<S>, ()>, Stop>;
@@ -53,8 +62,8 @@ impl<S: Versioned> Round<S> {
     ) -> (Self, AcquireRequest<S>) {
         let (stage, request) = match input.holder.mac {
             Some(mac) => {
-                let list = StoreRequest::ListWithMac(mac, Freshness::Latest);
-                (Stage::LookingForMac(freshness), AcquireRequest::Store(list))
+                let (look, first) = look_for_mac(input, mac, Vec::new(), Freshness::Latest);
+                (Stage::Looking(look, Purpose::FindMac(freshness)), AcquireRequest::Store(first))
             }
             None => begin_listing(input, findings, freshness),
         };
@@ -72,10 +81,11 @@ impl<S: Versioned> Round<S> {
         reply: Reply<S>,
     ) -> Step<S> {
         match (std::mem::replace(&mut self.stage, Stage::Ending), reply) {
-            (Stage::LookingForMac(freshness), Reply::Claims(claims)) => {
-                refuse_shared_mac(input, &claims)?;
-                let (stage, request) = begin_listing(input, findings, freshness);
-                self.ask(stage, request)
+            (Stage::Looking(mut look, purpose), reply) => {
+                match look.resume(reply).ok_or(Stop::Again)? {
+                    Next::Request(request) => self.look((look, request), purpose),
+                    Next::Done(claims) => self.after_look(input, findings, purpose, &claims),
+                }
             }
             (Stage::AskingIfHolding(freshness), reply) => {
                 let list = match reply {
@@ -84,7 +94,12 @@ impl<S: Versioned> Round<S> {
                 };
                 self.ask(Stage::Listing, AcquireRequest::Store(list))
             }
-            (Stage::Listing, Reply::Claims(owned)) => self.choose(input, findings, &owned),
+            (Stage::Listing, Reply::Claims(owned)) => {
+                self.choose(input, findings, &owned, &AddressSet::default())
+            }
+            (Stage::Listing, Reply::Sample(owned, unread)) => {
+                self.choose(input, findings, &owned, &unread)
+            }
             (Stage::AskingIfWired(claim), reply) => {
                 give_way(input, claim, !matches!(reply, Reply::No))
             }
@@ -99,13 +114,6 @@ impl<S: Versioned> Round<S> {
                     self.write_next(input)
                 }
             },
-            (Stage::Verifying, Reply::Claims(owned)) if self.is_sound(input, &owned) => {
-                self.verify_mac(input)
-            }
-            (Stage::VerifyingMac, Reply::Claims(claims)) => {
-                refuse_shared_mac(input, &claims)?;
-                self.probe()
-            }
             (Stage::Probing, Reply::InUse(found)) if found.is_empty() => Ok(Next::Done(())),
             (Stage::Probing, Reply::InUse(mut found)) => {
                 found.iter().for_each(|in_use| findings.in_use.insert(in_use.address));
@@ -121,8 +129,44 @@ impl<S: Versioned> Round<S> {
         Ok(Next::Request(request))
     }
 
+    fn look(
+        &mut self,
+        (look, request): (Box<Look<S>>, StoreRequest<S>),
+        purpose: Purpose<S>,
+    ) -> Step<S> {
+        self.ask(Stage::Looking(look, purpose), AcquireRequest::Store(request))
+    }
+
+    fn after_look(
+        &mut self,
+        input: &AcquireInput<'_>,
+        findings: &Findings,
+        purpose: Purpose<S>,
+        claims: &[S],
+    ) -> Step<S> {
+        match purpose {
+            Purpose::FindMac(freshness) => {
+                refuse_shared_mac(input, claims)?;
+                let (stage, request) = begin_listing(input, findings, freshness);
+                self.ask(stage, request)
+            }
+            Purpose::Verify if self.is_sound(input, claims) => self.verify_mac(input),
+            Purpose::Verify => Err(Stop::Again),
+            Purpose::VerifyMac => {
+                refuse_shared_mac(input, claims)?;
+                self.probe()
+            }
+        }
+    }
+
     /// Every family is decided before any is written, so that a pod that must wait writes nothing.
-    fn choose(&mut self, input: &AcquireInput<'_>, findings: &Findings, owned: &[S]) -> Step<S> {
+    fn choose(
+        &mut self,
+        input: &AcquireInput<'_>,
+        findings: &Findings,
+        owned: &[S],
+        unread: &AddressSet,
+    ) -> Step<S> {
         let claims = contents(owned);
         let (claimant, limit) =
             (input.resolved.claimant(input.holder.clone()), input.resolved.request.limit);
@@ -130,13 +174,14 @@ impl<S: Versioned> Round<S> {
             owned.iter().find(|read| read.address == claim.address).cloned().ok_or(Stop::Again)
         };
         for (family, candidates) in input.candidates.iter().enumerate() {
-            match choose(&claims, &claimant, candidates, limit, &findings.in_use) {
+            let room = room_beside(unread, limit, candidates);
+            match choose(&claims, &claimant, candidates, room, &findings.in_use) {
                 Choice::Take(claim) => self.left.push(Way::Take(as_read(claim)?)),
                 Choice::Create | Choice::Wait(_) if !findings.lists_all && limit.is_some() => {
                     return Err(Stop::ListAll);
                 }
                 Choice::Create => {
-                    let search = Search::new(input, findings, family, &claims);
+                    let search = Search::new(input, findings, family, (&claims, unread));
                     self.left.push(Way::Search(Box::new(search)));
                 }
                 Choice::Yield(claim) => {
@@ -173,7 +218,8 @@ impl<S: Versioned> Round<S> {
         };
         let since_write = Freshness::NotOlderThan(last.written.clone());
         let list = StoreRequest::ListOwned(input.owner().clone(), since_write);
-        self.ask(Stage::Verifying, AcquireRequest::Store(list))
+        let index = (IndexName::of_owner(input.owner()), input.owner().replica.as_str());
+        self.look(Look::start(input.lookup, index, self.addresses(), list), Purpose::Verify)
     }
 
     fn is_sound(&self, input: &AcquireInput<'_>, owned: &[S]) -> bool {
@@ -189,14 +235,33 @@ impl<S: Versioned> Round<S> {
         let Some((mac, last)) = input.holder.mac.zip(self.taken.last()) else {
             return self.probe();
         };
-        let list = StoreRequest::ListWithMac(mac, Freshness::NotOlderThan(last.written.clone()));
-        self.ask(Stage::VerifyingMac, AcquireRequest::Store(list))
+        let since_write = Freshness::NotOlderThan(last.written.clone());
+        self.look(look_for_mac(input, mac, self.addresses(), since_write), Purpose::VerifyMac)
     }
 
     fn probe(&mut self) -> Step<S> {
-        let addresses = self.taken.iter().map(|taken| taken.written.address).collect();
-        self.ask(Stage::Probing, AcquireRequest::Probe(addresses))
+        self.ask(Stage::Probing, AcquireRequest::Probe(self.addresses()))
     }
+
+    fn addresses(&self) -> Vec<IpAddr> {
+        self.taken.iter().map(|taken| taken.written.address).collect()
+    }
+}
+
+/// How many addresses the owner may have apart from those whose claims were not read.
+fn room_beside(unread: &AddressSet, limit: Option<u32>, candidates: &Candidates) -> Option<u32> {
+    let most = limit.map_or(u128::MAX, u128::from).min(candidates.usable.count());
+    most.saturating_sub(unread.intersection(&candidates.usable).count()).try_into().ok()
+}
+
+fn look_for_mac<S: Versioned>(
+    input: &AcquireInput<'_>,
+    mac: Mac,
+    written: Vec<IpAddr>,
+    freshness: Freshness<S>,
+) -> (Box<Look<S>>, StoreRequest<S>) {
+    let list = StoreRequest::ListWithMac(mac, freshness);
+    Look::start(input.lookup, (IndexName::of_mac(mac), ""), written, list)
 }
 
 fn begin_listing<S>(
@@ -204,6 +269,9 @@ fn begin_listing<S>(
     findings: &Findings,
     freshness: Freshness<S>,
 ) -> (Stage<S>, AcquireRequest<S>) {
+    if input.lookup == Lookup::Index {
+        return (Stage::Listing, AcquireRequest::SampleOwned);
+    }
     if !findings.lists_all {
         return (Stage::AskingIfHolding(freshness), AcquireRequest::HoldsClaims);
     }

@@ -69,7 +69,7 @@ impl Search {
         input: &AcquireInput<'_>,
         findings: &Findings,
         family: usize,
-        claims: &[Claim],
+        (claims, unread): (&[Claim], &AddressSet),
     ) -> Self {
         let usable = input.candidates[family].usable.difference(&findings.in_use);
         let owned = || claims.iter().filter(|claim| claim.owner.is_sibling_of(input.owner()));
@@ -81,7 +81,9 @@ impl Search {
         Self {
             family,
             stage: Stage::CheckingMigration,
-            untried: usable.difference(&owned().map(|claim| claim.address).collect()),
+            untried: usable
+                .difference(&owned().map(|claim| claim.address).collect())
+                .difference(unread),
             free: AddressSet::default(),
             last_resort: last_resort.map(|claim| claim.address).collect(),
             source: None,

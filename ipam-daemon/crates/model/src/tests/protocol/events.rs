@@ -1,5 +1,6 @@
 //! What daemons, leaders, runtimes and faults can do next.
 
+use super::index::IndexCall;
 use super::interned::{Interned, Memo};
 use super::machine::{Call, Job};
 use super::scenario::{EVICTED, NODE_OF, PODS, Rule, Scenario, holder_of};
@@ -34,6 +35,9 @@ pub enum Event {
         address: usize,
     },
     Arrive(Write),
+    AddEntry {
+        address: usize,
+    },
     PowerOn {
         node: usize,
         boot: u8,
@@ -89,6 +93,7 @@ impl Protocol {
         }
         for address in 0..ADDRESSES {
             events.push(Event::Reclaim { address, workload_gone: false });
+            events.extend(self.scenario.has_index().then_some(Event::AddEntry { address }));
             events.extend(world.is_promised(address).then_some(Event::WithdrawPromise { address }));
         }
         events.extend(world.in_flight.iter().copied().map(Event::Arrive));
@@ -141,6 +146,9 @@ impl Protocol {
                 events.extend(self.served(world, actor, with));
             }
         }
+        for address in (0..ADDRESSES).filter(|it| world.index.entries[*it].is_some()) {
+            events.extend(self.served(world, actor, self.start(Job::Prune { address })));
+        }
 
         let held = world.claims.map(|claim| claim.filter(|it| holder_of(it) == Some(EVICTED)));
         if self.scenario.handover && held.iter().any(Option::is_some) {
@@ -178,8 +186,15 @@ impl Protocol {
             Call::IsOff(node) => self.seems_off(world, node),
             _ => false,
         };
-        let next = request.answered(world.claims, yes).iter();
-        next.map(move |then| Event::Serve { actor, request, then: *then })
+        let next = match request.call {
+            Call::Index(call) => {
+                let mut index = world.index;
+                index.serve(call);
+                request.answered_by_index(index.entries)
+            }
+            _ => request.answered(world.claims, yes),
+        };
+        next.iter().map(move |then| Event::Serve { actor, request, then: *then })
     }
 
     /// Lets everybody finish, with no further fault and no further ADD. Dead nodes stay dead.
@@ -218,11 +233,14 @@ impl World {
             Event::Start { actor, with } => self.set_task(actor, with),
             Event::Serve { actor, request, then } => {
                 self.tasks[actor] = None;
-                if let Call::Write(write) = request.call {
-                    self.commit(write);
+                match request.call {
+                    Call::Write(write) => self.commit(write),
+                    Call::Index(call) => self.index.serve(call),
+                    _ => {}
                 }
                 self.set_task(actor, then);
             }
+            Event::AddEntry { address } => self.index.serve(IndexCall::Add(address)),
             Event::Del { pod } => self.wired[pod] = Default::default(),
             Event::Reclaim { address, workload_gone } => {
                 if self.claims[address]

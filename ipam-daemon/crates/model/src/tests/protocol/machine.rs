@@ -1,10 +1,11 @@
 //! Runs production's machines, and says what each of their requests means in the model.
 
+use super::index::IndexCall;
 use super::scenario::{NODE_NAMES, Scenario, given_up, successor};
 use super::store::{Claims, Read, Write, intern};
 use crate::steps::{
     AcquireOutcome, AcquireRequest, Acquisition, AddressInUse, EvictRequest, Evicting,
-    FenceRequest, Fencing, Freshness, Next, Occupant, Reply, StoreRequest,
+    FenceRequest, Fencing, Freshness, Next, Occupant, PruneRequest, Pruning, Reply, StoreRequest,
 };
 use crate::tests::{at, ip};
 use crate::{AddressSet, Claim, Owner};
@@ -19,6 +20,7 @@ pub enum Job {
     GiveUp { claim: Read, wired: bool },
     WriteBack { pod: usize, found: Option<Read>, is_older: bool },
     Fence { node: usize },
+    Prune { address: usize },
     HandOver { claims: [Option<Read>; 2] },
 }
 
@@ -35,6 +37,7 @@ pub enum Machine {
         node: usize,
         fencing: Fencing<Read>,
     },
+    Pruning(Pruning),
     HandingOver {
         addresses: Vec<usize>,
         evicting: Evicting<Read>,
@@ -61,6 +64,7 @@ pub enum Call {
         after_write: bool,
     },
     Get(usize),
+    Index(IndexCall),
     Write(Write),
     IsWired(usize),
     IsOff(usize),
@@ -92,7 +96,7 @@ impl Scenario {
         match job {
             Job::Acquire { pod, boot } => {
                 let (acquisition, next) = self.with_input(pod, boot, Acquisition::start);
-                (Machine::Acquiring { pod, boot, acquisition }, self.acquire_call(next, None))
+                (Machine::Acquiring { pod, boot, acquisition }, self.acquire_call(pod, next, None))
             }
             Job::GiveUp { claim, wired } => {
                 let write = given_up(&claim, wired).map(|next| StoreRequest::Replace(claim, next));
@@ -113,6 +117,10 @@ impl Scenario {
                 let (fencing, next) = Fencing::start(NODE_NAMES[node]);
                 (Machine::Fencing { node, fencing }, self.fence_call(next, node))
             }
+            Job::Prune { address } => {
+                let (pruning, next) = Pruning::start(self.index_name(), vec![self.entry(address)]);
+                (Machine::Pruning(pruning), self.prune_call(next))
+            }
             Job::HandOver { claims } => {
                 let claims: Vec<_> = claims.into_iter().flatten().collect();
                 let addresses: Vec<_> = claims.iter().map(|it| self.place_of(it.address)).collect();
@@ -128,7 +136,7 @@ impl Scenario {
         match (machine, answer) {
             (Machine::Acquiring { pod, boot, acquisition }, answer) => {
                 let next = self.with_input(*pod, *boot, |input| acquisition.resume(input, answer));
-                self.acquire_call(next, written)
+                self.acquire_call(*pod, next, written)
             }
             (Machine::Fencing { node, fencing }, Ok(reply)) => {
                 let has_written = matches!(reply, Reply::Written(_) | Reply::Conflict);
@@ -141,12 +149,14 @@ impl Scenario {
             (Machine::HandingOver { addresses, evicting }, Ok(reply)) => {
                 self.evict_call(evicting.resume(reply), addresses)
             }
+            (Machine::Pruning(pruning), Ok(reply)) => self.prune_call(pruning.resume(reply)),
             _ => Call::Ended,
         }
     }
 
     fn acquire_call(
         &self,
+        pod: usize,
         next: Next<AcquireRequest<Read>, AcquireOutcome<Read, ()>>,
         written: Option<Read>,
     ) -> Call {
@@ -164,6 +174,9 @@ impl Scenario {
             | AcquireRequest::Take(request)
             | AcquireRequest::Undo(request) => self.store_call(request, written),
             AcquireRequest::HoldsClaims => Call::AnyOf(vec![Ok(Reply::Yes), Ok(Reply::No)]),
+            AcquireRequest::SampleOwned => {
+                Call::ListOwned { owner: self.claimant(pod, 0).owner, cached: true }
+            }
             AcquireRequest::CheckMigration => Call::always(Reply::Done),
             // Free addresses are thus tried in any order, as they are with a stale hint.
             AcquireRequest::ListSetAside => {
@@ -192,6 +205,17 @@ impl Scenario {
         }
     }
 
+    fn prune_call(&self, next: Next<PruneRequest<Read>, ()>) -> Call {
+        let Next::Request(request) = next else { return Call::Ended };
+        match request {
+            PruneRequest::Store(request) => self.store_call(request, None),
+            PruneRequest::Mark(it) => Call::Index(IndexCall::Mark(self.place_of(it[0].address))),
+            PruneRequest::Remove(it) => {
+                Call::Index(IndexCall::Remove(self.place_of(it[0].address)))
+            }
+        }
+    }
+
     fn evict_call<O>(&self, next: Next<EvictRequest<Read>, O>, addresses: &[usize]) -> Call {
         let Next::Request(request) = next else { return Call::Ended };
         match request {
@@ -210,7 +234,7 @@ impl Scenario {
         };
         match request {
             StoreRequest::ListOwned(owner, Freshness::NotOlderThan(read))
-                if written == Some(read) =>
+                if written == Some(read) || self.has_index() =>
             {
                 Call::ListAfterWrite(owner)
             }
@@ -226,7 +250,15 @@ impl Scenario {
             StoreRequest::ListWithMac(_, freshness) => {
                 Call::ListWithMac { after_write: freshness != Freshness::Latest }
             }
-            StoreRequest::Get(address) => Call::Get(self.place_of(address)),
+            StoreRequest::Get(address) | StoreRequest::GetListed(_, address) => {
+                Call::Get(self.place_of(address))
+            }
+            // Any other index is one pod's alone.
+            StoreRequest::ReadIndex(name) if name != self.index_name() => Call::always(Reply::No),
+            StoreRequest::ReadIndex(_) => Call::Index(IndexCall::Read),
+            StoreRequest::AddEntry(_, entry) => {
+                Call::Index(IndexCall::Add(self.place_of(entry.address)))
+            }
             StoreRequest::Create(claim) => write(claim.address, true, Some(&claim), true),
             StoreRequest::Replace(read, next) if read.current => {
                 write(read.address, false, Some(&next), *read != next)

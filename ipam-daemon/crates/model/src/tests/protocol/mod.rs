@@ -11,6 +11,7 @@
 
 mod events;
 mod failover;
+mod index;
 mod interned;
 mod losses;
 mod machine;
@@ -25,6 +26,8 @@ use properties::{ONE_ADDRESS, ONE_HOLDER, ONE_MAC};
 use scenario::{Owners, Rule, Scenario};
 use stateright::{Checker, HasDiscoveries, Model};
 
+use crate::Lookup;
+
 const SINGLE_OWNERS: Scenario = Scenario {
     owners: Owners::Single,
     pool: &["10.0.0.1", "10.0.0.2"],
@@ -33,6 +36,7 @@ const SINGLE_OWNERS: Scenario = Scenario {
     handover: false,
     losses: false,
     detailed: false,
+    lookups: [Lookup::Labels; 2],
     faults: 1,
     without: None,
 };
@@ -40,6 +44,7 @@ const REPLICAS: Scenario = Scenario { owners: Owners::Replicas, ..SINGLE_OWNERS 
 const ONE_ADDRESS_POOL: Scenario =
     Scenario { pool: &["10.0.0.1"], leaders: 2, detailed: true, ..SINGLE_OWNERS };
 const SHARED_MAC: Scenario = Scenario { owners: Owners::SharedMac, pods: 2, ..SINGLE_OWNERS };
+const BY_NAME: Scenario = Scenario { lookups: [Lookup::Index; 2], pods: 2, ..SINGLE_OWNERS };
 
 /// `MODEL_FAULTS=2` searches deeper, and takes minutes.
 fn holds_for(scenario: Scenario) {
@@ -128,4 +133,26 @@ fn a_fence_read_before_the_claim_gives_two_holders() {
 #[test]
 fn wiring_without_a_second_look_gives_one_identity_two_addresses() {
     breaks_without(Rule::VerifyAfterWrite, SINGLE_OWNERS, ONE_ADDRESS);
+}
+
+#[test]
+fn the_promises_hold_by_name() {
+    holds_for(BY_NAME);
+}
+
+#[test]
+fn the_promises_hold_by_name_for_a_mac_and_while_one_node_still_lists() {
+    holds_for(Scenario { owners: Owners::SharedMac, faults: 0, ..BY_NAME });
+    holds_for(Scenario { lookups: [Lookup::LabelsAndIndex, Lookup::Index], faults: 0, ..BY_NAME });
+}
+
+#[test]
+fn pruning_without_a_mark_gives_one_identity_two_addresses() {
+    breaks_without(Rule::MarkBeforePruning, Scenario { faults: 0, ..BY_NAME }, ONE_ADDRESS);
+}
+
+#[test]
+fn reading_by_name_beside_a_daemon_that_writes_no_index_gives_one_identity_two_addresses() {
+    let scenario = Scenario { lookups: [Lookup::Labels, Lookup::Index], faults: 0, ..BY_NAME };
+    breaks_without(Rule::EveryNodeIndexes, scenario, ONE_ADDRESS);
 }

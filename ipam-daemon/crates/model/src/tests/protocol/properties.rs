@@ -4,7 +4,7 @@ use stateright::{Expectation, Model, Property};
 
 use super::events::{Event, Protocol};
 use super::machine::Call;
-use super::scenario::{Owners, PODS, SUCCESSOR};
+use super::scenario::{Owners, PODS, SUCCESSOR, Scenario};
 use super::store::{ADDRESSES, intern};
 use super::world::{LEADERS, World};
 
@@ -33,7 +33,7 @@ impl Model for Protocol {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        let mut properties = of_every_run();
+        let mut properties = of_every_run(&self.scenario);
         if self.scenario.detailed {
             properties.push(Property::sometimes(
                 "a pod is wired again after a boot",
@@ -59,8 +59,8 @@ impl Model for Protocol {
     }
 }
 
-fn of_every_run() -> Vec<Property<Protocol>> {
-    vec![
+fn of_every_run(scenario: &Scenario) -> Vec<Property<Protocol>> {
+    let mut properties = vec![
         Property::always(ONE_HOLDER, |_, world: &World| {
             let users =
                 |address: usize| (0..PODS).filter(|pod| world.is_protected(*pod, address)).count();
@@ -89,8 +89,11 @@ fn of_every_run() -> Vec<Property<Protocol>> {
                 busy || protocol.drain(world.clone()).claims == [None; ADDRESSES]
             },
         ),
-        // Without this, a model in which nothing happens would pass.
-        Property::sometimes(
+    ];
+    // Without one of these, a model in which nothing happens would pass.
+    properties.push(match scenario.faults {
+        0 => Property::sometimes("a pod is wired", |_, world: &World| world.is_wired(1)),
+        _ => Property::sometimes(
             "an address moves from a dead node",
             |protocol: &Protocol, world: &World| {
                 // Nobody on the dead node can give a claim up, so a leader has cleared its holder.
@@ -102,7 +105,8 @@ fn of_every_run() -> Vec<Property<Protocol>> {
                 })
             },
         ),
-    ]
+    });
+    properties
 }
 
 fn of_identities() -> Vec<Property<Protocol>> {

@@ -6,7 +6,7 @@ use super::store::{Claims, Read, intern};
 use crate::steps::AcquireInput;
 use crate::tests::{at, claimant, ip, owner, resolved};
 use crate::{
-    Claim, Claimant, Evidence, GiveUp, InterfaceGrant, Mac, Owner, ReleasePolicy, Resolved,
+    Claim, Claimant, Evidence, GiveUp, InterfaceGrant, Lookup, Mac, Owner, ReleasePolicy, Resolved,
     Successor,
 };
 
@@ -31,6 +31,8 @@ pub struct Scenario {
     /// Whether a probe may find another machine, a fence is followed past its first round, and each boot
     /// has its own ID. Together these multiply the states, so only small runs have them.
     pub detailed: bool,
+    /// By node. A daemon of release 0.1.0 has `Labels`.
+    pub lookups: [Lookup; 2],
     pub faults: u8,
     pub without: Option<Rule>,
 }
@@ -57,6 +59,10 @@ pub enum Rule {
     ReadClaimBeforeFence,
     /// Without it, the list after a write shows nothing.
     VerifyAfterWrite,
+    /// Without it, a node cannot tell that an entry is about to be removed.
+    MarkBeforePruning,
+    /// The scenario's `lookups` break it.
+    EveryNodeIndexes,
 }
 
 impl Scenario {
@@ -92,7 +98,7 @@ impl Scenario {
         let Claimant { owner, release, holder, .. } = self.claimant(pod, boot);
         let resolved = &Resolved { release, ..resolved(&owner, &self.pool.join(",")) };
         let candidates = &resolved.candidates().unwrap();
-        run(&AcquireInput { resolved, candidates, holder })
+        run(&AcquireInput { resolved, candidates, holder, lookup: self.lookup_of(pod) })
     }
 
     /// Every answer that a cache of any age could give for an owner's claims. Each address is

@@ -4,10 +4,12 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use super::index::{Entries, IndexCall};
 use super::interned::{Interned, Memo};
 use super::machine::{Answer, Call, Job, Machine, eviction_answers};
 use super::scenario::{Rule, Scenario};
 use super::store::{ADDRESSES, Claims, Read};
+use crate::EntryState;
 use crate::steps::Reply;
 
 pub type Task = Interned<TaskState>;
@@ -22,6 +24,8 @@ pub struct TaskState {
     settled: OnceLock<Vec<Task>>,
     /// By the claims, and by the answer to a question of yes or no.
     answered: Memo<(Claims, bool), &'static [Task]>,
+    /// By the entries that the call leaves.
+    answered_by_index: Memo<Entries, &'static [Task]>,
 }
 
 enum Origin {
@@ -46,6 +50,7 @@ impl Task {
                 outdated: Default::default(),
                 settled: OnceLock::new(),
                 answered: Memo::new(),
+                answered_by_index: Memo::new(),
             })
         })
     }
@@ -69,7 +74,7 @@ impl Task {
                     Job::GiveUp { claim, .. } => outdate(claim),
                     Job::WriteBack { found, .. } => found.iter_mut().for_each(outdate),
                     Job::HandOver { claims } => claims.iter_mut().flatten().for_each(outdate),
-                    Job::Acquire { .. } | Job::Fence { .. } => {}
+                    Job::Acquire { .. } | Job::Fence { .. } | Job::Prune { .. } => {}
                 }
                 Self::start(self.scenario, job)
             }
@@ -109,6 +114,18 @@ impl Task {
         })
     }
 
+    pub fn answered_by_index(self, entries: Entries) -> &'static [Self] {
+        self.answered_by_index.get(entries, |_| {
+            let hides_marks = self.scenario.without == Some(Rule::MarkBeforePruning);
+            let shown = |state| if hides_marks { EntryState::Listed } else { state };
+            let reply = match self.call {
+                Call::Index(IndexCall::Mark(_) | IndexCall::Remove(_)) => Reply::Done,
+                _ => Reply::Index(self.scenario.index_with(entries.map(|it| it.map(shown)))),
+            };
+            self.after_any(vec![Ok(reply)]).leak()
+        })
+    }
+
     fn answers(&self, claims: &Claims, yes: bool) -> Vec<Answer> {
         let current = || claims.iter().flatten().copied().map(Read::current);
         let lists = |lists: Vec<_>| lists.into_iter().map(|it| Ok(Reply::Claims(it))).collect();
@@ -135,7 +152,7 @@ impl Task {
             Call::Write(_) => vec![Ok(Reply::Conflict)],
             Call::IsWired(_) | Call::IsOff(_) => vec![Ok(yes.into())],
             Call::Evict(_) => eviction_answers(),
-            Call::Won(_) | Call::Ended => Vec::new(),
+            Call::Index(_) | Call::Won(_) | Call::Ended => Vec::new(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The state of the model, and what a write does to it.
 
+use super::index::SharedIndex;
 use super::interned::Interned;
 use super::machine::Call;
 use super::scenario::{NODE_OF, PODS, SUCCESSOR, holder_of};
@@ -19,6 +20,7 @@ pub struct Node {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct World {
     pub claims: Claims,
+    pub index: SharedIndex,
     /// By actor. A daemon does one thing at a time for a pod, under that pod's lock.
     pub tasks: [Option<Task>; PODS + LEADERS.len()],
     /// Writes whose senders have given up on them, or died.
@@ -127,6 +129,7 @@ impl World {
         for pod in 0..PODS {
             self.exposed[pod] &= self.is_wired(pod) || self.tasks[pod].is_some();
         }
+        self.index.is_as_marked &= self.tasks[PODS..].iter().any(Option::is_some);
         self.tasks[PODS..].sort_unstable_by_key(|task| task.map(Interned::place));
         self.in_flight
             .sort_unstable_by_key(|it| (it.address, it.creates, it.next.map(Interned::place)));

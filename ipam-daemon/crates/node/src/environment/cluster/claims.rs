@@ -1,22 +1,27 @@
 //! The claims on the API server, as one node sees them.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use ipkeeper_api::IpClaim;
-use ipkeeper_kube::{Cache, Changes, Decoded, KubeStore, OUT_OF_SERVICE_TAINT, selector};
-use ipkeeper_model::{Diagnosis, Obstacle, Owner, Pod, Reason, Resolved};
-use ipkeeper_store::{Error, Filter, Store, Stored};
-use kube::runtime::watcher::{Config, watcher};
+use ipkeeper_kube::{Cache, Changes, KubeStore, OUT_OF_SERVICE_TAINT, selector};
+use ipkeeper_model::{
+    AddressSet, Diagnosis, IndexedLimits, Lookup, Obstacle, Owner, Pod, Reason, Resolved,
+};
+use ipkeeper_store::{Error, Filter, Freshness, Store, Stored};
+use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
+use super::owned::OwnedClaims;
+use super::relay;
 use super::waits::WaitExplainer;
 use crate::environment::peers::Peers;
-use crate::environment::traits::Claims;
+use crate::environment::traits::{Claims, Sample};
+use crate::environment::vouched::Vouched;
 use crate::failure::Failure;
 use crate::this_node::ThisNode;
 
@@ -27,16 +32,21 @@ pub struct ClusterClaims {
     store: KubeStore,
     node: ThisNode,
     peers: Arc<Peers>,
+    vouched: Arc<Vouched>,
     held: Cache<Stored>,
+    owned: OwnedClaims,
     waits: WaitExplainer,
     owner_watches: Arc<Semaphore>,
 }
 
 impl ClusterClaims {
-    pub fn new(client: Client, node: ThisNode, peers: Arc<Peers>) -> Self {
+    pub fn new(client: Client, node: ThisNode, peers: Arc<Peers>, vouched: Arc<Vouched>) -> Self {
         let store = KubeStore::new(client);
+        let owned = OwnedClaims::new(store.clone(), Arc::clone(&vouched));
         Self {
-            waits: WaitExplainer::new(store.clone(), Arc::clone(&peers)),
+            waits: WaitExplainer::new(store.client().clone(), owned.clone()),
+            owned,
+            vouched,
             store,
             node,
             peers,
@@ -46,7 +56,11 @@ impl ClusterClaims {
     }
 
     pub async fn follow(&self) {
-        self.held.follow(self.api(), matching(Filter::Node(&self.node.name)), Stored::of).await;
+        let (node, api) = (&self.node.name, || Api::all(self.store.client().clone()));
+        let here = || Config::default().any_semantic().labels(&selector(Filter::Node(node)));
+        let by_label = || self.held.follow(api(), here(), Stored::of);
+        let by_name = || relay::follow(&self.store, node, &self.held);
+        self.vouched.either(|it| it.held_claims, by_label, by_name).await;
     }
 
     /// The claims that another machine holds under this node's name.
@@ -55,14 +69,6 @@ impl ClusterClaims {
         let held = table.values().filter_map(|claim| Some((claim.address, claim.holder.as_ref()?)));
         held.filter_map(|(address, holder)| self.node.held_by_namesake(address, holder)).collect()
     }
-
-    fn api(&self) -> Api<Decoded<IpClaim>> {
-        Api::all(self.store.client().clone())
-    }
-}
-
-fn matching(filter: Filter<'_>) -> Config {
-    Config::default().any_semantic().labels(&selector(filter))
 }
 
 #[async_trait]
@@ -73,6 +79,24 @@ impl Claims for ClusterClaims {
 
     fn local_file(&self) -> Option<&Path> {
         None
+    }
+
+    fn lookup(&self) -> Lookup {
+        self.owned.lookup()
+    }
+
+    fn has_indexes_for(&self, limits: &IndexedLimits) -> bool {
+        let facts = self.vouched.facts();
+        facts.claims_listed && facts.limits_listed == limits.fingerprint()
+    }
+
+    async fn of_owner(
+        &self,
+        owner: &Owner,
+        usable: &AddressSet,
+        known: &[IpAddr],
+    ) -> Result<Sample, Error> {
+        self.owned.sample(owner, (usable, known), Freshness::Cached).await
     }
 
     async fn held(&self) -> Vec<Arc<Stored>> {
@@ -90,10 +114,10 @@ impl Claims for ClusterClaims {
     }
 
     fn watch_owner(&self, owner: &Owner) -> BoxStream<'static, bool> {
-        let events = watcher(self.api(), matching(Filter::Owner(owner)));
+        let events = self.owned.clone().watch(owner.clone()).flatten_stream();
         let turn = Arc::clone(&self.owner_watches).acquire_owned();
         // The stream holds the permit until it is dropped.
-        let watch = turn.map(|permit| events.map(move |event| permit.is_ok() && event.is_ok()));
+        let watch = turn.map(|permit| events.map(move |event| permit.is_ok() && event));
         watch.flatten_stream().boxed()
     }
 

@@ -6,8 +6,10 @@ mod defaults;
 mod ip_node;
 mod lists;
 mod other_pods;
+mod owned;
 mod pods;
 mod pools;
+mod relay;
 mod waits;
 
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use super::peers::Peers;
 use super::policies::Policies;
 use super::routers::Routers;
 use super::traits::{Claims, Environment, NodeReport, Pods, Pools};
+use super::vouched::Vouched;
 use crate::args::Args;
 use crate::failure::{Failure, Retry};
 use crate::this_node::ThisNode;
@@ -40,6 +43,7 @@ pub struct Cluster {
     pools: ClusterPools,
     claims: ClusterClaims,
     peers: Arc<Peers>,
+    vouched: Arc<Vouched>,
     ip_node: OwnIpNode,
     policies: Policies,
     leases: NodeLeases,
@@ -54,20 +58,29 @@ impl Cluster {
         let (client, node) = (credentials.client(), this_node.name.as_str());
         let events = Events::new(client.clone(), "ipkeeper", Some(node));
         let peers = Arc::new(Peers::new(node, args.keeps_routes()));
+        let leases = NodeLeases::new(client.clone(), &args.lease_namespace);
+        let vouched = Arc::new(Vouched::new(leases.clone()));
         let pods = ClusterPods::new(client.clone(), node, events.clone(), Arc::clone(&peers), args);
-        let pools = ClusterPools::new(client.clone(), Arc::clone(&peers));
-        let claims = ClusterClaims::new(client.clone(), this_node.clone(), Arc::clone(&peers));
+        let pools = ClusterPools::new(client.clone(), Arc::clone(&peers), Arc::clone(&vouched));
+        let claims = ClusterClaims::new(
+            client.clone(),
+            this_node.clone(),
+            Arc::clone(&peers),
+            Arc::clone(&vouched),
+        );
         let policies = Policies::new(client.clone(), node, args.network_policy);
         Self {
             node: node.to_owned(),
             watches: pods
                 .changes()
+                .and(vouched.changes())
                 .and(claims.changes())
                 .and(policies.required())
                 .and(peers.node_changes())
                 .and(pools.changes()),
             has_service_cidr_flag: !args.service_cidr.is_empty(),
-            leases: NodeLeases::new(client.clone(), &args.lease_namespace),
+            leases,
+            vouched,
             routers: Routers::new(client.clone()),
             ip_node: OwnIpNode::new(client, Arc::clone(&peers)),
             credentials,
@@ -173,25 +186,23 @@ impl Environment for Cluster {
         let NodeReport { site, addresses, delegates, serving, problems, sessions } = report;
         let sessions = sessions.unwrap_or_else(|| self.ip_node.sessions(&node.name));
         let wanted = IpNodeView {
-            name: node.name.clone(),
-            node_uid: node.uid.clone(),
             addresses,
             lans: site.lans.iter().map(|lan| lan.network).collect(),
             gateways: site.lans.iter().filter_map(|lan| lan.gateway).collect(),
-            pod_cidrs: node.pod_cidrs.clone(),
             subnets: self.pools.served(&site, &node),
             delegates,
             serving,
             problems,
-            ..IpNodeView::default()
+            ..IpNodeView::of_node(&node)
         };
         self.ip_node.update(wanted.with_sessions(sessions)).await;
     }
 
     async fn run(&self) {
         let client = self.credentials.client();
-        let peers = self.peers.follow(&client);
+        let peers = self.peers.follow(&client, &self.vouched);
         tokio::join!(
+            self.vouched.follow(&client),
             self.pods.follow(),
             self.claims.follow(),
             self.pools.follow(),

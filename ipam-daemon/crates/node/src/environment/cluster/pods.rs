@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use ipkeeper_kube::{
-    Cache, Changes, Events, KubeStore, is_leaving, pod_facts, read_chain, read_object,
+    Cache, Changes, Events, KubeStore, Labels, has_plain_workload, is_leaving, pod_facts,
+    read_chain, read_object,
 };
 use ipkeeper_model::{AddressSet, Diagnosis, Pod, Reason, Workload};
 use ipkeeper_store::Error;
+use k8s_openapi::api::core::v1 as core;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 
@@ -25,7 +27,7 @@ pub struct ClusterPods {
     client: Client,
     node: String,
     events: Events,
-    bound: Cache<Pod>,
+    bound: Cache<(Pod, Labels)>,
     others: OtherPods,
     peers: Arc<Peers>,
     /// The UID of the daemon's own pod.
@@ -53,12 +55,12 @@ impl ClusterPods {
 
     pub async fn follow(&self) {
         let here = Config::default().any_semantic().fields(&format!("spec.nodeName={}", self.node));
-        let networked = |pod| {
+        let networked = |pod: core::Pod| {
             let facts = pod_facts(&pod);
             if self.own_uid.as_ref() == Some(&facts.uid) {
                 self.leaving.store(is_leaving(&pod), Ordering::Relaxed);
             }
-            Some(facts).filter(|pod| !pod.host_network)
+            (!facts.host_network).then(|| (facts, pod.metadata.labels.unwrap_or_default()))
         };
         self.bound.follow(Api::all(self.client.clone()), here, networked).await;
     }
@@ -109,6 +111,12 @@ impl Pods for ClusterPods {
         let api = Api::namespaced(self.client.clone(), namespace);
         let pod = read_object(&api, name).await?;
         Ok(pod.as_ref().map(pod_facts).filter(|pod| pod.node == self.node))
+    }
+
+    async fn has_plain_workload(&self, pod: &Pod) -> Result<bool, Error> {
+        let (bound, none) = (self.bound.get(&pod.namespace, &pod.name), Labels::new());
+        let labels = bound.as_deref().filter(|it| it.0.uid == pod.uid).map_or(&none, |it| &it.1);
+        has_plain_workload(&self.client, pod, labels).await
     }
 
     async fn workloads(&self, pod: &Pod) -> Result<Vec<Workload>, Failure> {

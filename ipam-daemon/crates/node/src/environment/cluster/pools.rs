@@ -28,11 +28,13 @@ use super::defaults::Defaults;
 use super::lists::{PoolList, PoolLists};
 use crate::environment::peers::Peers;
 use crate::environment::traits::Pools;
+use crate::environment::vouched::Vouched;
 use crate::failure::{Failure, Retry};
 
 pub struct ClusterPools {
     store: KubeStore,
     peers: Arc<Peers>,
+    vouched: Arc<Vouched>,
     subnets: Cache<IpSubnet>,
     service_cidrs: Cache<AddressSet>,
     /// It takes a pass over all nodes, so it is worked out again only after a change.
@@ -44,12 +46,13 @@ pub struct ClusterPools {
 }
 
 impl ClusterPools {
-    pub fn new(client: Client, peers: Arc<Peers>) -> Self {
+    pub fn new(client: Client, peers: Arc<Peers>, vouched: Arc<Vouched>) -> Self {
         let service_cidrs = Cache::optional();
         let changes = peers.node_changes().and(service_cidrs.changes());
         Self {
             store: KubeStore::new(client),
             peers,
+            vouched,
             subnets: Cache::default(),
             service_cidrs,
             addresses: Mutex::new((ClusterAddresses::default(), changes)),
@@ -193,10 +196,18 @@ impl Pools for ClusterPools {
         self.set_aside_by(self.lists.read(self.store.client()).await?).await
     }
 
+    async fn has_current_hints(&self) -> bool {
+        self.vouched.controller_works().await
+    }
+
     /// crd-ipkeeper's pods hold addresses that have no claims until the controller has made them.
     /// An IPSubnet need not wait, because those addresses are set aside.
     async fn check_may_create(&self, pool: &Pool, owner: &Owner) -> Result<(), Failure> {
         if pool.reference.is_subnet() || self.migrated.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        if self.vouched.facts().migrated && self.vouched.controller_works().await {
+            self.migrated.store(true, Ordering::Relaxed);
             return Ok(());
         }
         let mut pending = self.lists.read(self.store.client()).await?;

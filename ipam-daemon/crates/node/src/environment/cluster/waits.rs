@@ -1,31 +1,33 @@
 //! Reads what the model needs to explain why a pod waits for a sibling's address.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use ipkeeper_kube::{KubeStore, pod_facts, read_chain, read_object};
+use ipkeeper_kube::{NodeView, pod_facts, read_cached, read_chain, read_object};
 use ipkeeper_model::{Obstacle, Pod, Reason, Resolved, Wait};
-use ipkeeper_store::{Error, Filter, Freshness, Store, Stored};
-use kube::Api;
+use ipkeeper_store::{Error, Freshness, Stored};
+use kube::{Api, Client};
 use parking_lot::Mutex;
 
-use crate::environment::peers::Peers;
+use super::owned::OwnedClaims;
+use crate::environment::traits::Sample;
 use crate::failure::{CniCode, Failure, Retry};
 
-/// An ADD tries far more often than this, and each explanation costs up to five requests.
+/// An ADD tries far more often than this, and each explanation costs several requests.
 const REUSE_FOR: Duration = Duration::from_secs(5);
+/// The holders' Nodes beyond this number are taken to be ready.
+const MOST_NODES: usize = 16;
 
 pub struct WaitExplainer {
-    store: KubeStore,
-    peers: Arc<Peers>,
+    client: Client,
+    owned: OwnedClaims,
     /// By pod UID.
     recent: Mutex<HashMap<String, (Instant, Obstacle, Failure)>>,
 }
 
 impl WaitExplainer {
-    pub fn new(store: KubeStore, peers: Arc<Peers>) -> Self {
-        Self { store, peers, recent: Mutex::default() }
+    pub fn new(client: Client, owned: OwnedClaims) -> Self {
+        Self { client, owned, recent: Mutex::default() }
     }
 
     pub async fn explain(&self, obstacle: Obstacle, pod: &Pod, resolved: &Resolved) -> Failure {
@@ -63,11 +65,11 @@ impl WaitExplainer {
         pod: &Pod,
         resolved: &Resolved,
     ) -> Result<Option<Failure>, Error> {
-        let (client, owner) = (self.store.client(), &resolved.request.owner);
-        let (chain, claims) = tokio::try_join!(
-            read_chain(client, pod),
-            self.store.claims(Filter::Owner(owner), Freshness::Cached)
-        )?;
+        let (client, owner) = (&self.client, &resolved.request.owner);
+        let (usable, known) = (resolved.pool.usable(&resolved.site), obstacle.siblings_address());
+        let sample = |freshness| self.owned.sample(owner, (&usable, known.as_slice()), freshness);
+        let (chain, Sample { claims, unread }) =
+            tokio::try_join!(read_chain(client, pod), sample(Freshness::Cached))?;
         let Ok(chain) = chain else { return Ok(None) };
         let contents = claims.iter().map(|stored| &stored.claim);
         let Some(wait) = Wait::new((pod, &chain), resolved, obstacle, contents) else {
@@ -80,10 +82,12 @@ impl WaitExplainer {
         }
         let broken: Vec<_> = claims.iter().filter_map(Stored::broken_revision).collect();
         let siblings: Vec<_> = siblings.iter().collect();
-        let diagnosis = wait.explain(&siblings, &broken, |node| self.peers.is_ready(node));
+        let unready = self.unready_nodes(&claims).await?;
+        let diagnosis =
+            wait.with_unread(&unread).explain(&siblings, &broken, |node| !unready.contains(node));
         // A handover may have begun between the two readings. Its promise precedes its eviction.
         if diagnosis.reason == Reason::AddressHeld && siblings.iter().any(|it| !it.is_live()) {
-            let latest = self.store.claims(Filter::Owner(owner), Freshness::Latest).await?;
+            let latest = sample(Freshness::Latest).await?.claims;
             if latest.iter().any(|claim| claim.is_promised_to(&pod.uid)) {
                 return Ok(None);
             }
@@ -92,5 +96,17 @@ impl WaitExplainer {
         let code = if is_exhausted { CniCode::Exhausted } else { CniCode::TryAgain };
         // Whatever the reason, the pod starts at once if a sibling stops.
         Ok(Some(Failure { diagnosis, code, retry: Retry::UntilDeadline }))
+    }
+
+    /// A node that has left the cluster is not ready.
+    async fn unready_nodes<'a>(&self, claims: &'a [Stored]) -> Result<BTreeSet<&'a str>, Error> {
+        let holders = claims.iter().filter_map(|claim| claim.holder.as_ref());
+        let names: BTreeSet<_> = holders.map(|holder| holder.node.as_str()).collect();
+        let (nodes, mut unready) = (Api::all(self.client.clone()), BTreeSet::new());
+        for name in names.into_iter().take(MOST_NODES) {
+            let node = if name.is_empty() { None } else { read_cached(&nodes, name).await? };
+            unready.extend(node.is_none_or(|node| !NodeView::new(node).ready).then_some(name));
+        }
+        Ok(unready)
     }
 }
