@@ -43,6 +43,7 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    ipkeeper_dataplane::return_large_blocks_at_once();
     let cli = Cli::parse();
     logging::start(&cli.logging);
     match run(cli.command) {

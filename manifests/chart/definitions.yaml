@@ -673,6 +673,10 @@ spec:
     - jsonPath: .spec.delegates
       name: Delegates
       type: boolean
+    - jsonPath: .spec.standIn
+      name: StandIn
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:

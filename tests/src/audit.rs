@@ -32,7 +32,7 @@ impl Request {
         !["get", "list", "watch"].contains(&self.verb.as_str())
     }
 
-    /// Whether the API server had to look at every object of the kind.
+    /// Whether the API server had to look at every object of the kind, or of one namespace.
     pub fn is_scan(&self) -> bool {
         self.verb == "list" && self.name.is_empty()
     }

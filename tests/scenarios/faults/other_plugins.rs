@@ -52,7 +52,8 @@ fn a_late_delegate_and_we_keep_off_each_others_addresses() {
 
 #[test]
 fn a_network_of_whereabouts_needs_only_another_type() {
-    let (node, namespace, block) = (own_node(&[]), shared().namespace("moved"), shared().block());
+    let (node, namespace, block) =
+        (own_node(&["--add-wait=5s"]), shared().namespace("moved"), shared().block());
     let status = json!([{"name": "storage", "ips": [block.v4(3)]}]).to_string();
     foreign_pod(
         &namespace,
@@ -70,8 +71,10 @@ fn a_network_of_whereabouts_needs_only_another_type() {
         sandbox.cni.config = network.clone();
         PodSandbox { cni: sandbox.cni.env("CNI_IFNAME", "net1"), ..sandbox }
     };
+    // macvlan leaves its link behind after a failure, so the daemon must be ready for the first call.
+    node.run_pod(&namespace, &Workload::pod("plain"));
     let first = second_interface("first", &network);
-    let result = eventually("ADD", || first.cni.call("ADD"));
+    let result = first.cni.call("ADD").unwrap();
     assert_eq!(result["ips"][0]["address"], format!("{}/16", block.v4(5)));
     assert_eq!(result["ips"][0]["gateway"], block.v4(1));
 

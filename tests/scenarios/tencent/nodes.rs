@@ -153,7 +153,10 @@ fn many_nodes_are_looked_up_in_batches_and_routed_within_the_rate_limit() {
     let batches: Vec<_> = of("DescribeInstances")
         .map(|call| call.request["InstanceIds"].as_array().unwrap().len())
         .collect();
-    assert!(batches.chunks_exact(2).all(|pass| pass == [100, 5]), "{batches:?}");
+    assert_eq!(batches[..2], [100, 5]);
+    // Between whole passes, the nodes that have just changed share a call.
+    assert!(batches.iter().all(|&size| size <= 100), "{batches:?}");
+    assert!(batches.len() < usize::from(NODES), "{batches:?}");
     let times: Vec<_> = of("CreateClusterRoute").map(|call| call.at).collect();
     assert!(
         times[times.len() - 1] - times[0] >= Duration::from_secs(5),

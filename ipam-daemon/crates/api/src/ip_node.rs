@@ -20,7 +20,8 @@ pub const MAX_NODE_PROBLEMS: usize = 256;
     doc = "What other nodes need to know of the Node of this name. Its daemon writes it, or else the controller.",
     printcolumn(name = "LANs", type_ = "string", json_path = ".spec.lans"),
     printcolumn(name = "Subnets", type_ = "string", json_path = ".spec.subnets"),
-    printcolumn(name = "Delegates", type_ = "boolean", json_path = ".spec.delegates")
+    printcolumn(name = "Delegates", type_ = "boolean", json_path = ".spec.delegates"),
+    printcolumn(name = "StandIn", type_ = "string", json_path = ".spec.standIn", priority = 1)
 )]
 #[serde(rename_all = "camelCase")]
 pub struct IpNodeSpec {

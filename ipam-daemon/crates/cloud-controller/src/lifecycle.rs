@@ -125,5 +125,5 @@ async fn ask_again(
     node: &NodeView,
     found: Option<&NodeRef>,
 ) -> Result<Lookup> {
-    Ok(context.cloud.instances.find_one(&node_ref(node), found).await?)
+    Ok(context.cloud.instances.find_few(&[node_ref(node)], found).await?.swap_remove(0))
 }

@@ -22,7 +22,7 @@ use crate::passes::wait_for_next_pass;
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 const AT_ONCE: usize = 8;
 /// For more nodes than this, listing all instances takes fewer calls.
-const MOST_ONE_BY_ONE: usize = 32;
+const FEW_NODES: usize = 32;
 const RETRY: Duration = Duration::from_secs(5);
 
 /// One look-up for the whole cluster serves both this loop and the lifecycle loop. Between two of
@@ -35,13 +35,12 @@ pub async fn run(context: Arc<LoopContext>) {
     loop {
         changes.mark_seen();
         let changed = Vec::from_iter(feed.advance().into_iter().filter_map(|change| change.after));
-        let done = if Instant::now() >= next_whole_pass || changed.len() > MOST_ONE_BY_ONE {
+        let done = if Instant::now() >= next_whole_pass || changed.len() > FEW_NODES {
             let done = whole_pass(context, feed.table(), &mut found).await;
             next_whole_pass = Instant::now() + period;
             done
         } else {
-            let work = changed.iter().map(|node| follow_one(context, node, found.as_ref()));
-            all_succeed(work.collect()).await
+            changed.is_empty() || follow_few(context, &changed, found.as_ref()).await
         };
         if !done {
             next_whole_pass = next_whole_pass.min(Instant::now() + RETRY);
@@ -72,11 +71,18 @@ async fn whole_pass(
     all_succeed(work.collect()).await
 }
 
-async fn follow_one(context: &LoopContext, node: &NodeView, found: Option<&NodeRef>) -> bool {
-    match context.cloud.instances.find_one(&node_ref(node), found).await {
-        Ok(lookup) => follow(context, node, &lookup, found).await,
-        Err(error) => report_failure(context, [node].into_iter(), error),
-    }
+async fn follow_few(
+    context: &LoopContext,
+    nodes: &[Arc<NodeView>],
+    found: Option<&NodeRef>,
+) -> bool {
+    let few = Vec::from_iter(nodes.iter().map(|node| node_ref(node)));
+    let lookups = match context.cloud.instances.find_few(&few, found).await {
+        Ok(lookups) => lookups,
+        Err(error) => return report_failure(context, nodes.iter().map(AsRef::as_ref), error),
+    };
+    let work = nodes.iter().zip(&lookups).map(|(node, it)| follow(context, node, it, found));
+    all_succeed(work.collect()).await
 }
 
 async fn all_succeed(work: Vec<impl Future<Output = bool>>) -> bool {

@@ -63,7 +63,7 @@ pub trait Instances: Send + Sync {
     /// One answer for each node, in order. `nodes` is always the whole cluster.
     async fn find(&self, nodes: &[NodeRef]) -> Result<Vec<Lookup>>;
 
-    /// The same for one node, with no list of all instances. `found` is another node whose instance
-    /// was found lately, which a cloud may need to show that this one is gone.
-    async fn find_one(&self, node: &NodeRef, found: Option<&NodeRef>) -> Result<Lookup>;
+    /// The same for a few nodes, with no list of all instances. `found` is another node whose
+    /// instance was found lately, which a cloud may need to show that one of these is gone.
+    async fn find_few(&self, nodes: &[NodeRef], found: Option<&NodeRef>) -> Result<Vec<Lookup>>;
 }

@@ -9,3 +9,14 @@ pub fn return_free_memory() {
         nix::libc::malloc_trim(0);
     }
 }
+
+/// Has every large block go back to the kernel when it is freed. glibc would otherwise serve the
+/// next ones from a heap that it cannot shrink.
+pub fn return_large_blocks_at_once() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "no crate wraps mallopt")]
+    // SAFETY: it takes no pointer, and is called before the process has a second thread.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 256 * 1024);
+    }
+}

@@ -115,6 +115,10 @@ fn replace_a_replica(stage: &Stage, shop: &Namespace) {
 
 #[track_caller]
 fn assert_no_scans(mark: &Mark) {
-    let scans = Vec::from_iter(mark.requests(DAEMON).into_iter().filter(|it| it.is_scan()));
+    let scans = Vec::from_iter(
+        mark.requests(DAEMON)
+            .into_iter()
+            .filter(|it| it.is_scan() && !it.uri.contains("/namespaces/")),
+    );
     assert!(scans.is_empty(), "{scans:#?}");
 }

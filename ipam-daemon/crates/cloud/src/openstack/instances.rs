@@ -32,10 +32,15 @@ impl Instances for OpenStack {
         Ok(lookups)
     }
 
-    async fn find_one(&self, node: &NodeRef, _: Option<&NodeRef>) -> Result<Lookup> {
-        let (mut lookup, resources) = self.session.with_same_config(self.look_up_one(node)).await?;
-        self.doubt_absences(std::slice::from_mut(&mut lookup), resources);
-        Ok(lookup)
+    async fn find_few(&self, nodes: &[NodeRef], _: Option<&NodeRef>) -> Result<Vec<Lookup>> {
+        let mut lookups = Vec::new();
+        for node in nodes {
+            let (mut lookup, resources) =
+                self.session.with_same_config(self.look_up_one(node)).await?;
+            self.doubt_absences(std::slice::from_mut(&mut lookup), resources);
+            lookups.push(lookup);
+        }
+        Ok(lookups)
     }
 }
 

@@ -100,9 +100,10 @@ impl Instances for Tencent {
         Ok(nodes.iter().map(lookup).collect())
     }
 
-    async fn find_one(&self, node: &NodeRef, found: Option<&NodeRef>) -> Result<Lookup> {
-        let nodes = Vec::from_iter([node].into_iter().chain(found).cloned());
-        Ok(self.find(&nodes).await?.swap_remove(0))
+    async fn find_few(&self, nodes: &[NodeRef], found: Option<&NodeRef>) -> Result<Vec<Lookup>> {
+        let mut lookups = self.find(&Vec::from_iter(nodes.iter().chain(found).cloned())).await?;
+        lookups.truncate(nodes.len());
+        Ok(lookups)
     }
 }
 

@@ -182,10 +182,7 @@ impl Acquirer {
                 .await
                 .map(|()| Reply::Done)?,
             AcquireRequest::ListSetAside => {
-                let mut withheld = AddressSet::default();
-                if !self.hint_suffices(resolved, notes.candidates).await {
-                    withheld.add_all(self.set_aside_from(&resolved.pool).await?.addresses());
-                }
+                let mut withheld = self.set_aside_at_first(resolved, notes.candidates).await?;
                 if interface.network.has_ranges() {
                     let (pods, range) = (self.environment.pods(), resolved.pool.addresses());
                     withheld.add_all(&pods.unclaimed_in(&range).await?);
@@ -217,11 +214,20 @@ impl Acquirer {
     }
 
     /// A large IPSubnet is searched by its hint first, which leaves out what StaticIPs list.
-    async fn hint_suffices(&self, resolved: &Resolved, candidates: &[Candidates]) -> bool {
-        resolved.pool.reference.is_subnet()
+    async fn set_aside_at_first(
+        &self,
+        resolved: &Resolved,
+        candidates: &[Candidates],
+    ) -> Result<AddressSet, Error> {
+        let (pools, namespace) = (self.environment.pools(), &resolved.request.owner.namespace);
+        if resolved.pool.reference.is_subnet()
             && resolved.hint.is_some()
             && !candidates.iter().any(Candidates::is_small)
-            && self.environment.pools().has_current_hints().await
+            && let Some(addresses) = pools.set_aside_beyond_hints(namespace).await?
+        {
+            return Ok(addresses);
+        }
+        Ok(self.set_aside_from(&resolved.pool).await?.addresses().clone())
     }
 
     /// Only an IPSubnet leaves alone what StaticIPs list.

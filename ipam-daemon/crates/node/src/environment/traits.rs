@@ -172,9 +172,10 @@ pub trait Pools: Send + Sync {
     /// What the IPSubnets must not hand out.
     async fn set_aside(&self) -> Result<SetAside, Error>;
 
-    /// Whether the free ranges in an IPSubnet's status leave out what is set aside at present.
-    async fn has_current_hints(&self) -> bool {
-        false
+    /// What a pod of this namespace must leave out of the free ranges in an IPSubnet's status.
+    /// `None` if those cannot be trusted to leave out the rest.
+    async fn set_aside_beyond_hints(&self, _namespace: &str) -> Result<Option<AddressSet>, Error> {
+        Ok(None)
     }
 
     /// Fails if an address that the pool may hand out could be in use with no claim.

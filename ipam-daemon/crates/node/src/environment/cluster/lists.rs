@@ -1,4 +1,4 @@
-//! The address lists of all StaticIPs. A node reads them when it needs them, and watches none.
+//! The address lists of StaticIPs. A node reads them when it needs them, and watches none.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -23,6 +23,7 @@ pub struct PoolList {
 #[derive(Default)]
 struct LastRead {
     started: Option<Instant>,
+    namespace: Option<String>,
     lists: HashMap<PoolRef, PoolList>,
 }
 
@@ -32,12 +33,21 @@ struct LastRead {
 pub struct PoolLists(Mutex<LastRead>);
 
 impl PoolLists {
-    pub async fn read(&self, client: &Client) -> Result<Vec<PoolList>, Error> {
+    /// `None` stands for every namespace.
+    pub async fn read(
+        &self,
+        client: &Client,
+        namespace: Option<&str>,
+    ) -> Result<Vec<PoolList>, Error> {
         let asked = Instant::now();
         let mut last = self.0.lock().await;
-        if last.started.is_none_or(|started| started < asked) {
+        if last.started.is_none_or(|started| started < asked)
+            || last.namespace.as_deref() != namespace
+        {
             let started = Some(Instant::now());
-            let (api, params) = (Api::all(client.clone()), ListParams::default().match_any());
+            let api = namespace
+                .map_or_else(|| Api::all(client.clone()), |it| Api::namespaced(client.clone(), it));
+            let params = ListParams::default().match_any();
             let listed = list_at_once(&api, &params, |object| Some(last.list_of(&object))).await?;
             let unreadable = listed.unreadable.iter().filter_map(Unreadable::list);
             let unreadable = unreadable.map(|(pool, addresses)| PoolList {
@@ -47,8 +57,11 @@ impl PoolLists {
                 version: None,
             });
             let lists = listed.items.into_iter().chain(unreadable);
-            *last =
-                LastRead { started, lists: lists.map(|list| (list.pool.clone(), list)).collect() };
+            *last = LastRead {
+                started,
+                namespace: namespace.map(str::to_owned),
+                lists: lists.map(|list| (list.pool.clone(), list)).collect(),
+            };
         }
         Ok(last.lists.values().cloned().collect())
     }

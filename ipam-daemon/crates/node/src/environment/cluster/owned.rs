@@ -88,6 +88,10 @@ impl OwnedClaims {
         }
         unread.retain(|address| !reading.always.contains(address));
         claims.retain(|claim| claim.owner.is_sibling_of(owner));
+        // A restore may have brought a claim back, which only the controller adds to the index.
+        if claims.is_empty() && unread.is_empty() && !self.vouched.controller_works().await {
+            return Ok(None);
+        }
         Ok(Some(Sample { claims, unread: unread.into_iter().collect() }))
     }
 

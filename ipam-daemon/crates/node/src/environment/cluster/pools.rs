@@ -193,11 +193,16 @@ impl Pools for ClusterPools {
     }
 
     async fn set_aside(&self) -> Result<SetAside, Error> {
-        self.set_aside_by(self.lists.read(self.store.client()).await?).await
+        self.set_aside_by(self.lists.read(self.store.client(), None).await?).await
     }
 
-    async fn has_current_hints(&self) -> bool {
-        self.vouched.controller_works().await
+    /// A team may apply a StaticIP together with its pods, before the controller has seen either.
+    async fn set_aside_beyond_hints(&self, namespace: &str) -> Result<Option<AddressSet>, Error> {
+        if !self.vouched.controller_works().await {
+            return Ok(None);
+        }
+        let lists = self.lists.read(self.store.client(), Some(namespace)).await?;
+        Ok(Some(AddressSet::union_of(&Vec::from_iter(lists.into_iter().map(|it| it.addresses)))))
     }
 
     /// crd-ipkeeper's pods hold addresses that have no claims until the controller has made them.
@@ -210,7 +215,7 @@ impl Pools for ClusterPools {
             self.migrated.store(true, Ordering::Relaxed);
             return Ok(());
         }
-        let mut pending = self.lists.read(self.store.client()).await?;
+        let mut pending = self.lists.read(self.store.client(), None).await?;
         pending.retain(|list| list.awaits_migration);
         self.migrated.fetch_or(pending.is_empty(), Ordering::Relaxed);
         let Some(pools) = self.set_aside_by(pending).await?.withholders(&pool.addresses()) else {
