@@ -53,8 +53,8 @@ pub fn measure(rig: &Rig, idle: f64, pool: impl Fn(usize) -> String) -> Costs {
         let (pod, cni) = rig.bind(&container, Rig::pod(NODE, Some(&pool(index))));
         sleep(notice);
         let latency = time(&node, &cni, "ADD");
-        // The call is repeated only for its answer.
-        let address = cni.add()[0].split('/').next().unwrap().to_owned();
+        let link = container.json("ip -j -4 address show eth0");
+        let address = link[0]["addr_info"][0]["local"].as_str().unwrap().to_owned();
         cni.del();
         rig.delete(&pod);
         container.destroy();

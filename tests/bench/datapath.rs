@@ -69,7 +69,7 @@ type Step = fn(&mut Ends, &mut [u8]);
 
 pub fn measure() -> Vec<Table> {
     let rig = Rig::start("bench-datapath", 1);
-    let (node, _daemon) = (rig.cluster.machine(NODE), rig.cluster.node_daemon(NODE, &[]));
+    let (node, daemon) = (rig.cluster.machine(NODE), rig.cluster.node_daemon(NODE, &[]));
     rig.pool("lan", "10.200.1.1", "pod");
     let containers = [(); 2].map(|()| node.container());
     rig.bind(&containers[0], Rig::pod(NODE, Some("lan"))).1.add();
@@ -92,14 +92,14 @@ pub fn measure() -> Vec<Table> {
             1e-3,
         ),
     ];
-    let row = |(place, (what, step, unit)): (usize, (&str, Step, f64))| {
+    let mut row = |(what, step, unit): (&str, Step, f64), is_targeted: bool| {
         let turns =
             Vec::from_iter((0..TURNS).map(|_| ends.each_mut().map(|ends| ends.rate(step) * unit)));
         let median =
             |of: fn(&[f64; 2]) -> f64| percentile(&Vec::from_iter(turns.iter().map(of)), 50);
         let ratio = median(|[ours, theirs]| ours / theirs);
         let outcome = if ratio >= 0.9 { "0.9x: met" } else { "0.9x: **missed**" };
-        let target = if place == 0 { outcome } else { "" };
+        let target = if is_targeted { outcome } else { "" };
         vec![
             what.to_owned(),
             figure(median(|it| it[0])),
@@ -109,5 +109,16 @@ pub fn measure() -> Vec<Table> {
         ]
     };
     let header = &["Pod to LAN", "ipkeeper", "macvlan", "Ratio", "Target, at least"];
-    vec![Table { name: "datapath", header, rows: steps.into_iter().enumerate().map(row).collect() }]
+    let [datagrams, stream, round_trips] = steps;
+    let mut rows = vec![row(datagrams, true), row(stream, false), row(round_trips, false)];
+    // Taking the rules away one by one shows what each costs. The daemon would put them back.
+    daemon.terminate();
+    for (what, command) in [
+        ("Datagrams with no connection tracking", "nft delete chain inet ipkeeper masq"),
+        ("Datagrams with no rule at all", "nft flush ruleset"),
+    ] {
+        node.run(command);
+        rows.push(row((what, datagrams.1, datagrams.2), false));
+    }
+    vec![Table { name: "datapath", header, rows }]
 }

@@ -112,7 +112,7 @@ pub fn measure() -> Vec<Table> {
                 250.0,
                 " MB",
             ));
-            rows.push(fence(&rig, nodes - 1));
+            rows.push(fence(&rig, nodes / 2));
             rows.extend(daemon::while_kubelets_report(&rig, &connected));
             rows.push(at_rest(&rig));
             rows.push(Row::at_most("Daemon's start to its first ADD", first_add, 1.0, " s"));
