@@ -60,7 +60,7 @@ node:
   affinity: {}
   podLabels: {}
   podAnnotations: {}
-  # Memory is above the peaks in docs/performance.md, here and for the controller.
+  # Memory is above the usual peak. The controller's covers 10,000 claims; see docs/large-clusters.md.
   resources:
     requests: {cpu: 10m, memory: 32Mi}
 

@@ -75,7 +75,9 @@ pub fn measure(rig: &Rig, idle: f64, pool: impl Fn(usize) -> String) -> Costs {
             });
     });
     let count = (WITH_NOTICE + WITHOUT_NOTICE) as f64;
-    let requests = mark.requests(DAEMON);
+    // Simulated nodes share the daemon's account.
+    let requests = Vec::from_iter(mark.requests(DAEMON).into_iter().filter(|it| it.node == NODE));
+    assert!(!requests.is_empty(), "the audit log names no request of {NODE}");
     eprintln!(
         "{} of the daemon's requests were scans",
         requests.iter().filter(|it| it.is_scan()).count()

@@ -25,6 +25,8 @@ pub struct Request {
     /// Empty unless the request was for one object, by its path or by a selector.
     pub name: String,
     pub uri: String,
+    /// The node that the caller's token is bound to.
+    pub node: String,
 }
 
 impl Request {
@@ -77,10 +79,11 @@ impl Mark {
                 |at: &str| event.pointer(at).and_then(Value::as_str).unwrap_or("").to_owned();
             let [verb, resource, name, uri] =
                 ["/verb", "/objectRef/resource", "/objectRef/name", "/requestURI"].map(text);
+            let node = text("/user/extra/authentication.kubernetes.io~1node-name/0");
             (
                 text("/auditID"),
                 event["stage"] != "ResponseStarted",
-                Request { verb, resource, name, uri },
+                Request { verb, resource, name, uri, node },
             )
         })
     }
