@@ -9,8 +9,8 @@ use std::{
         unix::fs::{MetadataExt, OpenOptionsExt},
     },
     path::{Path, PathBuf},
+    process,
     sync::Arc,
-    thread,
 };
 
 use nix::{
@@ -23,6 +23,7 @@ use crate::{Error, error::During, kernel::socket::Socket, worker::blocking};
 
 /// Where container runtimes mount their namespaces.
 const NETNS_DIRS: [&str; 2] = ["/var/run/netns", "/var/run/docker/netns"];
+const OWN_NETNS: &str = "/proc/thread-self/ns/net";
 
 /// An open network namespace other than the host's. It keeps the namespace alive, so drop it soon.
 #[derive(Clone, Debug)]
@@ -48,7 +49,7 @@ impl Netns {
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
         let file = file.map_err(missing)?;
         let theirs = file.metadata().map_err(missing)?;
-        let ours = fs::metadata("/proc/thread-self/ns/net").during("find the host's namespace")?;
+        let ours = fs::metadata(OWN_NETNS).during("find the host's namespace")?;
         if theirs.dev() != ours.dev() {
             return Err(Error::NotANetns(path.to_owned()));
         }
@@ -101,10 +102,7 @@ impl Netns {
         self.file.as_raw_fd()
     }
 
-    pub(crate) fn run<T: Send>(
-        &self,
-        job: impl FnOnce() -> Result<T, Error> + Send,
-    ) -> Result<T, Error> {
+    pub(crate) fn run<T>(&self, job: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         enter(&self.file, job).during("enter the pod's namespace")?
     }
 }
@@ -123,15 +121,27 @@ fn mounted_namespaces() -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// A namespace belongs to a thread, so the job gets one that ends with it.
-fn enter<T: Send>(netns: &File, job: impl FnOnce() -> T + Send) -> io::Result<T> {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().spawn_scoped(scope, || {
-            setns(netns, CloneFlags::CLONE_NEWNET)?;
-            Ok(job())
-        })?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+/// This thread goes there itself, because an ADD would have to wait for another to start and end.
+fn enter<T>(netns: &File, job: impl FnOnce() -> T) -> io::Result<T> {
+    let home = File::open(OWN_NETNS)?;
+    setns(netns, CloneFlags::CLONE_NEWNET)?;
+    let _visit = Visit { home };
+    Ok(job())
+}
+
+/// Takes the thread back when it is dropped, as after a panic.
+struct Visit {
+    home: File,
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        if let Err(error) = setns(&self.home, CloneFlags::CLONE_NEWNET) {
+            // The thread would go on to take the pod's network for the node's.
+            tracing::error!(%error, "cannot return from a pod's namespace, so the daemon must restart");
+            process::abort();
+        }
+    }
 }
 
 #[cfg(test)]

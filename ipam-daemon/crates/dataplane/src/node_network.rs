@@ -235,14 +235,16 @@ impl NodeNetwork {
     pub fn repair_nftables(&mut self) {
         let leases = self.pods.run_blocking(Pods::repair_leases);
         let inet = self.inet_table.repair();
-        let bridge = self.pods.run_blocking(Pods::repair_bridge_table);
+        // These share a job, since waking the other thread costs more than they do.
+        let (bridge, links, isolation) = self.pods.run_blocking(|pods| {
+            (pods.repair_bridge_table(), pods.repair_link_tables(), pods.isolator.repair())
+        });
         let problems = inet.and(bridge).and_then(|()| self.forward_policies.problems());
         self.problems.nftables =
             problems.unwrap_or_else(|error| vec![nftables_unavailable(&error)]);
-        if let Err(error) = self.pods.run_blocking(Pods::repair_link_tables) {
+        if let Err(error) = links {
             self.problems.nftables.push(link_tables_unavailable(&error));
         }
-        let isolation = self.pods.run_blocking(|pods| pods.isolator.repair());
         self.problems
             .nftables
             .extend(isolation.err().into_iter().chain(leases.err()).map(Diagnosis::from));

@@ -4,6 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use ipkeeper_dataplane::Host;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
@@ -209,22 +211,27 @@ impl Daemon {
             node = environment.node_name(),
             "serving"
         );
+        // A `select!` would poll every loop and every watch whenever one of them is woken.
+        let mut loops = FuturesUnordered::from_iter([
+            adder.prepare_ahead().boxed_local(),
+            self.reclaimer.run(&schedule).boxed_local(),
+            self.enforcer.run(self.installation.clone()).boxed_local(),
+            self.routing.keep(environment.as_ref(), &host, self.installation).boxed_local(),
+            self.lease_keeper.run().boxed_local(),
+            self.reporter.keep_reporting().boxed_local(),
+            self.announcer.run().boxed_local(),
+            host.keep_repaired().boxed_local(),
+            state_dir.keep_files(&journal, &boot_id).boxed_local(),
+            health.keep_published().boxed_local(),
+            keep_returning_memory().boxed_local(),
+        ]);
         tokio::select! {
             () = stop => {}
             ended = &mut server => return ended.map_err(|panic| Error::Server(panic.into()))?,
             () = environment.run() => return Err(Error::WatchesEnded),
-            never = adder.prepare_ahead() => match never {},
-            never = self.reclaimer.run(&schedule) => match never {},
-            never = self.enforcer.run(self.installation.clone()) => match never {},
-            never = self.routing.keep(environment.as_ref(), &host, self.installation) => match never {},
-            never = self.lease_keeper.run() => match never {},
-            never = self.reporter.keep_reporting() => match never {},
-            never = self.announcer.run() => match never {},
-            never = host.keep_repaired() => match never {},
-            never = state_dir.keep_files(&journal, &boot_id) => match never {},
-            never = health.keep_published() => match never {},
-            never = keep_returning_memory() => match never {},
+            never = loops.select_next_some() => match never {},
         }
+        drop(loops);
         self.stopping.send_replace(true);
         let (drained, _) = tokio::join!(
             tokio::time::timeout(DRAIN_TIMEOUT, &mut server),

@@ -17,6 +17,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use claims::ClusterClaims;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use ip_node::OwnIpNode;
 use ipkeeper_kube::{Changes, Credentials, Events, IpNodeView, NodeLeases, Subject};
 use ipkeeper_model::{Diagnosis, Reason};
@@ -201,14 +203,16 @@ impl Environment for Cluster {
     async fn run(&self) {
         let client = self.credentials.client();
         let peers = self.peers.follow(&client, &self.vouched);
-        tokio::join!(
-            self.vouched.follow(&client),
-            self.pods.follow(),
-            self.claims.follow(),
-            self.pools.follow(),
-            peers,
-            self.routers.follow(),
-            self.policies.follow()
-        );
+        // This way an event of one watch polls no other.
+        let watches = FuturesUnordered::from_iter([
+            self.vouched.follow(&client).boxed(),
+            self.pods.follow().boxed(),
+            self.claims.follow().boxed(),
+            self.pools.follow().boxed(),
+            peers.boxed(),
+            self.routers.follow().boxed(),
+            self.policies.follow().boxed(),
+        ]);
+        watches.collect().await
     }
 }
