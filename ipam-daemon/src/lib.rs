@@ -56,6 +56,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
+    if matches!(command, Command::Controller(_)) {
+        ipkeeper_dataplane::share_one_heap();
+    }
     let mut builder = match command {
         // One thread answers soonest and in the least memory. The dataplane has its own.
         Command::Node(_) => tokio::runtime::Builder::new_current_thread(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::join;
 use ipkeeper_cloud::{BalancerNode, ErrorKind, LoadBalancers};
-use ipkeeper_kube::{Cache, Decoded, existing, read_object};
+use ipkeeper_kube::{Cache, Decoded, existing, numerous, read_object};
 use ipkeeper_model::Reason;
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, Service};
 use kube::api::{Patch, PatchParams};
@@ -17,7 +17,6 @@ use crate::context::LoopContext;
 use crate::error::{Error, Result};
 use crate::jobs::Jobs;
 use crate::orphaned_balancers::sweep;
-use crate::passes::watch_config;
 use crate::service_view::{
     FINALIZER, ServiceView, UdpEndpoints, backends, shown, status_for, status_of,
 };
@@ -36,8 +35,8 @@ pub async fn run(context: Arc<LoopContext>) {
     let balancer_loop = BalancerLoop { context: &context, balancers };
     let (services, slices) = (Cache::default(), Cache::default());
     join!(
-        services.follow(Api::all(context.client.clone()), watch_config(), ServiceView::of),
-        slices.follow(Api::all(context.client.clone()), watch_config(), UdpEndpoints::of),
+        services.follow(Api::all(context.client.clone()), numerous(), ServiceView::of),
+        slices.follow(Api::all(context.client.clone()), numerous(), UdpEndpoints::of),
         balancer_loop.schedule_jobs(&services, &slices),
         sweep(&context, balancers)
     );

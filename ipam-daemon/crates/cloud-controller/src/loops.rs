@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipkeeper_cloud::{CallMetrics, Cloud, ClusterUid, ErrorKind};
-use ipkeeper_kube::{Cache, Events, NodeView, cluster_uid};
+use ipkeeper_kube::{Cache, Events, NodeView, cluster_uid, numerous};
 use kube::{Api, Client};
 use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
@@ -13,7 +13,6 @@ use tokio::time::sleep;
 
 use crate::args::{Args, CloudLoop};
 use crate::context::{COMPONENT, FailureCounts, LoopContext};
-use crate::passes::watch_config;
 use crate::{adoption, fixed_addresses, floating_ips, load_balancers, nodes, routes};
 
 const UID_RETRY: Duration = Duration::from_secs(2);
@@ -109,5 +108,5 @@ fn supports(cloud: &Cloud, cloud_loop: CloudLoop) -> bool {
 
 async fn watch_nodes(context: Arc<LoopContext>) {
     let api = Api::all(context.client.clone());
-    context.nodes.follow(api, watch_config(), |node| Some(NodeView::new(node))).await;
+    context.nodes.follow(api, numerous(), |node| Some(NodeView::new(node))).await;
 }

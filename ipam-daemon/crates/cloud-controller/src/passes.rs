@@ -2,17 +2,12 @@
 
 use std::time::Duration;
 
-use ipkeeper_kube::{Cache, Changes, PAGE_SIZE, Table};
-use kube::runtime::watcher::Config;
+use ipkeeper_kube::{Cache, Changes, Table};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 /// Lets a burst of changes, our own among them, end before the cloud is asked again.
 const DEBOUNCE: Duration = Duration::from_millis(200);
-
-pub fn watch_config() -> Config {
-    Config::default().page_size(PAGE_SIZE)
-}
 
 /// Waits for the first list. Afterwards `changes` reports only what the returned table lacks.
 pub async fn begin_pass<T: PartialEq>(cache: &Cache<T>, changes: &mut Changes) -> Table<T> {

@@ -5,14 +5,14 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::future::join_all;
 use ipkeeper_api::{IpSubnet, StaticIp};
 use ipkeeper_kube::{
-    Cache, Changes, IpNodeView, NamespaceView, NodeView, PAGE_SIZE, PodView, SILENT_TAINT,
-    WorkloadView, service_networks, virtual_machine_reference, virtual_machine_resource,
+    Cache, Changes, IpNodeView, NamespaceView, NodeView, PodView, SILENT_TAINT, WorkloadView,
+    numerous, service_networks, virtual_machine_reference, virtual_machine_resource,
     without_bookkeeping, workload_resource,
 };
 use ipkeeper_model::{AddressSet, Kind, Reference};
 use ipkeeper_store::Stored;
 use jiff::Timestamp;
-use kube::{Api, Client, Resource, runtime::watcher::Config};
+use kube::{Api, Client, Resource};
 use tokio::sync::{Notify, watch};
 
 use crate::{
@@ -64,10 +64,9 @@ impl Caches {
     /// Watches every kind for ever.
     pub async fn follow(&self, client: &Client) {
         let client = || client.clone();
-        let config = || Config::default().page_size(PAGE_SIZE);
         let workloads = Kind::ALL.into_iter().zip(&self.workloads).map(|(kind, cache)| {
             let api = Api::all_with(client(), &workload_resource(kind));
-            cache.follow(api, config(), move |object| Some(WorkloadView::new(kind, object)))
+            cache.follow(api, numerous(), move |object| Some(WorkloadView::new(kind, object)))
         });
         let workloads = join_all(workloads.collect::<Vec<_>>());
         // Most clusters have no KubeVirt, and the others may get it at any time. So its kind is
@@ -93,24 +92,25 @@ impl Caches {
             saw_virtual_machine.notified().await;
             let api = Api::all_with(client(), &virtual_machine_resource());
             self.virtual_machines
-                .follow(api, config(), |it| Some(virtual_machine_reference(&it)))
+                .follow(api, numerous(), |it| Some(virtual_machine_reference(&it)))
                 .await;
         };
         tokio::join!(
             workloads,
             virtual_machines,
             join_all(self.sightings.as_ref().map(Sightings::forget_old)),
-            self.pods.follow(Api::all(client()), config(), |it| PodView::of_networked(&it)),
-            self.nodes.follow(Api::all(client()), config(), keep_node),
-            self.ip_nodes.follow(Api::all(client()), config(), |it| Some(IpNodeView::new(it))),
-            self.namespaces.follow(Api::all(client()), config(), |it| Some(NamespaceView::new(it))),
-            self.pools.follow(Api::all(client()), config().page_size(POOLS_PER_PAGE), |it| Some(
+            self.pods.follow(Api::all(client()), numerous(), |it| PodView::of_networked(&it)),
+            self.nodes.follow(Api::all(client()), numerous(), keep_node),
+            self.ip_nodes.follow(Api::all(client()), numerous(), |it| Some(IpNodeView::new(it))),
+            self.namespaces
+                .follow(Api::all(client()), numerous(), |it| Some(NamespaceView::new(it))),
+            self.pools.follow(Api::all(client()), numerous().page_size(POOLS_PER_PAGE), |it| Some(
                 without_bookkeeping(it)
             )),
-            self.subnets.follow(Api::all(client()), config(), |it| Some(without_bookkeeping(it))),
-            self.claims.follow(Api::all(client()), config(), keep_claim),
-            self.indexes.follow(Api::all(client()), config(), |it| Some(IndexView::new(it))),
-            self.service_cidrs.follow(Api::all(client()), config(), service_networks),
+            self.subnets.follow(Api::all(client()), numerous(), |it| Some(without_bookkeeping(it))),
+            self.claims.follow(Api::all(client()), numerous(), keep_claim),
+            self.indexes.follow(Api::all(client()), numerous(), |it| Some(IndexView::new(it))),
+            self.service_cidrs.follow(Api::all(client()), numerous(), service_networks),
         );
     }
 

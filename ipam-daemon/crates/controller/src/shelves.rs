@@ -3,8 +3,12 @@
 use std::{borrow::Borrow, collections::HashMap, hash::Hash, sync::Arc};
 
 use ipkeeper_kube::Change;
+use smallvec::SmallVec;
 
-pub struct Shelves<K, T>(HashMap<K, Vec<Arc<T>>>);
+/// Most hold one object, and need no block of memory of their own.
+pub type Shelf<T> = SmallVec<[Arc<T>; 2]>;
+
+pub struct Shelves<K, T>(HashMap<K, Shelf<T>>);
 
 impl<K, T> Default for Shelves<K, T> {
     fn default() -> Self {
@@ -30,8 +34,7 @@ impl<K: Eq + Hash + Clone, T> Shelves<K, T> {
         }
         if let Some(after) = &change.after {
             for key in keys_of(after) {
-                let shelf = self.0.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
-                shelf.push(Arc::clone(after));
+                self.0.entry(key.clone()).or_default().push(Arc::clone(after));
                 touched.push(key);
             }
         }
@@ -42,7 +45,7 @@ impl<K: Eq + Hash + Clone, T> Shelves<K, T> {
     where
         K: Borrow<Q>,
     {
-        self.0.get(key).map_or(&[], Vec::as_slice)
+        self.0.get(key).map_or(&[], Shelf::as_slice)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &K> {
@@ -51,7 +54,7 @@ impl<K: Eq + Hash + Clone, T> Shelves<K, T> {
 }
 
 /// Returns whether nothing is left.
-pub fn take_out<T>(shelf: &mut Vec<Arc<T>>, object: &Arc<T>) -> bool {
+pub fn take_out<T>(shelf: &mut Shelf<T>, object: &Arc<T>) -> bool {
     if let Some(place) = shelf.iter().position(|other| Arc::ptr_eq(other, object)) {
         shelf.swap_remove(place);
     }

@@ -46,7 +46,7 @@ pub use host::Host;
 pub use host_link::HostLink;
 pub use ipkeeper_model::Mac;
 pub use mac::mac_for;
-pub use memory::{return_free_memory, return_large_blocks_at_once};
+pub use memory::{return_free_memory, return_large_blocks_at_once, share_one_heap};
 pub use netns::Netns;
 pub use network::{Network, NodeRoute, RoutingIds};
 pub use other_networks::OtherNetworks;

@@ -20,3 +20,14 @@ pub fn return_large_blocks_at_once() {
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 256 * 1024);
     }
 }
+
+/// Lets each thread use what another has freed. They then wait for each other at times, which would
+/// slow a node daemon's bursts by half.
+pub fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "no crate wraps mallopt")]
+    // SAFETY: it takes no pointer, and is called before the process has a second thread.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
+    }
+}

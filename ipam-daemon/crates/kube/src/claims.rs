@@ -12,7 +12,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::labels::{labels, selector, without_namespace};
-use super::{Decoded, existing, list_at_once, read_object, within_deadline};
+use super::{Decoded, existing, list_at_once, read_object, untracked, within_deadline};
 use crate::decode::resource_of;
 use ipkeeper_api::{ClaimBrokenRevision, HELD_FINALIZER, IpClaim, IpClaimSpec, StaticIp};
 use ipkeeper_store::{Error, Filter, Freshness, Indexes, Store, Stored, Unreadable};
@@ -57,8 +57,8 @@ fn list_params(filter: Filter<'_>, freshness: Freshness<'_>) -> ListParams {
 }
 
 /// The parts of the object that follow from a claim.
-fn derived(claim: &Claim, finalizers: &[String]) -> Value {
-    let others = finalizers.iter().map(String::as_str).filter(|name| *name != HELD_FINALIZER);
+fn derived(claim: &Claim, other_finalizers: &[String]) -> Value {
+    let others = other_finalizers.iter().map(String::as_str);
     let finalizers: Vec<_> = others.chain((!claim.is_idle()).then_some(HELD_FINALIZER)).collect();
     json!({"metadata": {"labels": labels(claim), "finalizers": finalizers}, "spec": IpClaimSpec::from(claim)})
 }
@@ -124,8 +124,10 @@ impl Store for KubeStore {
 
     async fn replace(&self, current: &Stored, next: &Claim) -> Result<Stored, Error> {
         self.list_ahead(Some(current), next).await?;
-        let mut patch = merge_patch(&derived(current, &[]), derived(next, &current.finalizers));
+        let mut patch =
+            merge_patch(&derived(current, &[]), derived(next, &current.other_finalizers));
         patch["metadata"]["resourceVersion"] = json!(current.version);
+        patch["metadata"]["managedFields"] = json!(untracked());
         let (name, params) = (claim_name(current.address), PatchParams::default());
         let object = existing(self.claims.patch(&name, &params, &Patch::Merge(patch))).await?;
         written(object.into_result(resource_of(&self.claims)).map_err(Error::Unreadable)?)

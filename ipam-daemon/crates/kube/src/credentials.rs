@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use tower::limit::ConcurrencyLimitLayer;
 
 use crate::client::{config, within_deadline};
+use crate::streamed::ask_for_latest_state;
 
 /// How often rejected credentials are read again and tried.
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
@@ -53,7 +54,8 @@ impl Credentials {
             rejected: AtomicBool::new(false),
         });
         let shared = Arc::clone(&current);
-        let forward = tower::service_fn(move |request| {
+        let forward = tower::service_fn(move |mut request: http::Request<_>| {
+            ask_for_latest_state(request.uri_mut());
             let (current, client) = (Arc::clone(&shared), shared.client.lock().clone());
             async move {
                 let response = client.send(request).await?;

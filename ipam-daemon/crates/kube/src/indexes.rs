@@ -12,7 +12,7 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Precon
 use serde_json::json;
 
 use crate::labels::{node_label, selector_of};
-use crate::{KubeStore, existing, list_at_once, read_object, within_deadline};
+use crate::{KubeStore, existing, list_at_once, read_object, untracked, within_deadline};
 
 pub const NODE_INDEX_PREFIX: &str = "node-";
 
@@ -57,7 +57,8 @@ impl KubeStore {
         spec_patch: serde_json::Value,
         may_be_new: bool,
     ) -> Result<IpIndex, Error> {
-        let (api, patch) = (self.ip_indexes(), Patch::Merge(json!({"spec": spec_patch})));
+        let patch = json!({"metadata": {"managedFields": untracked()}, "spec": spec_patch});
+        let (api, patch) = (self.ip_indexes(), Patch::Merge(patch));
         let name = new.metadata.name.as_deref().unwrap_or_default();
         for creates in [may_be_new, !may_be_new, may_be_new] {
             let written = match creates {

@@ -26,6 +26,7 @@ mod router_sessions;
 mod shallow;
 mod sites;
 mod start_failure;
+mod streamed;
 mod table;
 mod virtual_machines;
 mod workload_spec;
@@ -46,7 +47,8 @@ pub use lingering::Lingering;
 pub use node_writer::NodeWriter;
 pub use nodes::{NOT_READY_TAINT, NodeCondition, NodeView, OUT_OF_SERVICE_TAINT, SILENT_TAINT};
 pub use objects::{
-    Labels, NamespaceView, controller_of, default_of, is_terminating, without_bookkeeping,
+    Labels, NamespaceView, controller_of, default_of, is_terminating, untracked,
+    without_bookkeeping,
 };
 pub use plain_pods::has_plain_workload;
 pub use pods::{PodView, pod_facts};
@@ -57,6 +59,7 @@ pub use removal::{announce_removal, is_leaving};
 pub use router_sessions::RouterSession;
 pub use sites::{ClusterAddresses, Sites, service_networks};
 pub use start_failure::StartFailure;
+pub use streamed::numerous;
 pub use table::{Change, Key, Table, key, key_of};
 pub use virtual_machines::{virtual_machine_reference, virtual_machine_resource};
 pub use workload_spec::WorkloadObject;

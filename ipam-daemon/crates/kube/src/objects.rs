@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ipkeeper_model::{NamespaceDefault, PUBLIC_PERMISSION_KEY, Reference, own_annotations};
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use kube::{Resource, ResourceExt};
 
 pub type Labels = BTreeMap<String, String>;
@@ -42,6 +42,12 @@ pub fn without_bookkeeping<K: Resource>(mut object: K) -> K {
     object.meta_mut().managed_fields = None;
     object.meta_mut().annotations = None;
     object
+}
+
+/// Written as an object's `managedFields`, this ends the API server's record of who set which
+/// field. The record is half of a claim or an index, and is decoded and compared at each write.
+pub fn untracked() -> Vec<ManagedFieldsEntry> {
+    vec![ManagedFieldsEntry::default()]
 }
 
 /// The owner reference that is marked as the controller.

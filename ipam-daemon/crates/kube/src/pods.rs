@@ -17,8 +17,8 @@ const MIGRATION_LABEL: &str = "kubevirt.io/migrationJobUID";
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PodView {
     pub facts: Pod,
-    /// Differs from `facts.uid` for the mirror of a static pod.
-    pub object_uid: String,
+    /// The object's own UID, if it is the mirror of a static pod.
+    pub mirror_uid: Option<Box<str>>,
     pub created: Timestamp,
     pub ready_since: Option<Timestamp>,
     pub unready_since: Option<Timestamp>,
@@ -45,9 +45,10 @@ impl PodView {
         let ready = conditions.find(|condition| condition.type_ == "Ready");
         let since = ready.map(|it| it.last_transition_time.as_ref().map_or(created, |time| time.0));
         let is_ready = ready.is_some_and(|ready| ready.status == "True");
+        let facts = pod_facts(pod);
         Self {
-            facts: pod_facts(pod),
-            object_uid: pod.uid().unwrap_or_default(),
+            mirror_uid: pod.uid().filter(|uid| *uid != facts.uid).map(Into::into),
+            facts,
             created,
             ready_since: since.filter(|_| is_ready),
             unready_since: since.filter(|_| !is_ready),
@@ -55,6 +56,10 @@ impl PodView {
             stops_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             revision: pod.labels().get(DAEMON_POD_REVISION).and_then(|text| text.parse().ok()),
         }
+    }
+
+    pub fn object_uid(&self) -> &str {
+        self.mirror_uid.as_deref().unwrap_or(&self.uid)
     }
 
     /// `None` for a pod on its node's network, which has no address of its own.

@@ -18,13 +18,14 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
-use kube::runtime::watcher::{self, Config, Event, watcher};
+use kube::runtime::watcher::{self, Config, Event};
 use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use crate::streamed::watcher_with_fallback;
 use crate::within_deadline;
 
 const CHECK_PERIOD: Duration = Duration::from_secs(20);
@@ -113,7 +114,7 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watch<K> {
     }
 
     fn list_again(&mut self) {
-        self.events = watcher(self.api.clone(), self.config.clone()).boxed();
+        self.events = watcher_with_fallback(self.api.clone(), self.config.clone());
     }
 }
 
@@ -133,7 +134,7 @@ pub(crate) fn watch_through_restores<K>(
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    let events = watcher(api.clone(), config.clone()).boxed();
+    let events = watcher_with_fallback(api.clone(), config.clone());
     let restores = restores(api.clone().into_client());
     let watch = Watch { api, config, events, restores };
     stream::unfold(watch, |mut watch| async move { Some((watch.next().await?, watch)) })

@@ -23,8 +23,8 @@ impl NamespaceDefault {
 
     /// The annotation that names the default.
     fn named(&self) -> Result<Annotations, InputError> {
-        let named = KEYS.into_iter().filter_map(|key| self.0.get_key_value(key));
-        let named: Annotations = named.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let entry = |key: &str| Some((key.to_owned(), self.0.get(key)?.clone()));
+        let named: Annotations = KEYS.into_iter().filter_map(entry).collect();
         // As on a workload, a misspelt key must not start the pods with other addresses.
         let misspelt = || unknown_keys(&self.0, &Self::none().0).next();
         let fault = source(&named).map_or_else(Some, |found| found.map_or_else(misspelt, |_| None));

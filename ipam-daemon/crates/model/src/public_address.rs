@@ -85,7 +85,8 @@ mod tests {
     #[test]
     fn only_what_the_namespace_lists_is_allowed() {
         let check = |wanted: &str, permission: &str| {
-            let annotations = [(PUBLIC_PERMISSION_KEY.to_owned(), permission.to_owned())].into();
+            let annotations =
+                Annotations::from_iter([(PUBLIC_PERMISSION_KEY.to_owned(), permission.to_owned())]);
             wanted.parse::<PublicAddress>().unwrap().check_allowed("shop", &annotations)
         };
         assert_eq!(check(" Allocate\n", "203.0.113.0/28,\r\n ALLOCATE"), Ok(()));

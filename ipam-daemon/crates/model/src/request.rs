@@ -1,6 +1,6 @@
 //! What the annotations of a pod and of its workload ask for.
 
-use std::collections::BTreeMap;
+use litemap::LiteMap;
 
 use crate::input::MAX_SUBNETS;
 use crate::{
@@ -19,15 +19,19 @@ pub(crate) const MAC_KEY: &str = "mac_address";
 /// `false` turns the default of the namespace off.
 const FIXED_KEY: &str = "fixed";
 
-/// ipkeeper's annotations on one object, keyed without their prefix.
-pub type Annotations = BTreeMap<String, String>;
+/// ipkeeper's annotations on one object, keyed without their prefix. The controller keeps them for
+/// every pod, and a tree would take 500 bytes for the first one.
+pub type Annotations = LiteMap<String, String>;
 
 /// Picks ipkeeper's annotations out of all of an object's.
 pub fn own_annotations<'a>(all: impl IntoIterator<Item = (&'a String, &'a String)>) -> Annotations {
     let own = |(key, value): (&String, &String)| {
         Some((key.strip_prefix(ANNOTATION_PREFIX)?.to_owned(), value.clone()))
     };
-    all.into_iter().filter_map(own).collect()
+    let own = Vec::from_iter(all.into_iter().filter_map(own));
+    let mut annotations = Annotations::with_capacity(own.len());
+    annotations.extend(own);
+    annotations
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

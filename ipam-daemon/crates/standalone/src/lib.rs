@@ -13,7 +13,7 @@ use pool_files::PoolFiles;
 pub use pool_yaml::{Pools, parse_pools};
 use serde::{Deserialize, Serialize};
 
-use ipkeeper_api::{IpClaimSpec, IpClaimStatus, IpSubnet, StaticIp};
+use ipkeeper_api::{IpClaimSpec, IpSubnet, StaticIp};
 use ipkeeper_store::{DurableMap, Error, Filter, Freshness, Store, Stored};
 
 const FORMAT_VERSION: u32 = 1;
@@ -41,8 +41,8 @@ fn stored(address: IpAddr, record: &Record) -> Stored {
         claim: record.spec.clone().into_claim(address, false),
         version: record.version.to_string(),
         created: None,
-        finalizers: Vec::new(),
-        status: IpClaimStatus::default(),
+        other_finalizers: Box::default(),
+        status: None,
         lacks_namespace_label: false,
     }
 }

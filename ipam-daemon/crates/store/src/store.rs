@@ -10,7 +10,7 @@ use ipkeeper_model::{AddressSet, BrokenRevision, Claim, Mac, Owner, PoolRef, par
 use jiff::Timestamp;
 
 use crate::{Error, Indexes};
-use ipkeeper_api::{IpClaim, IpClaimStatus, NAMESPACE_LABEL, StaticIp};
+use ipkeeper_api::{Delivery, HELD_FINALIZER, IpClaim, IpClaimStatus, NAMESPACE_LABEL, StaticIp};
 
 /// A claim as it was read, with the version that a write must name.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,8 +19,10 @@ pub struct Stored {
     pub version: String,
     /// When the object was made, if the store records that.
     pub created: Option<Timestamp>,
-    pub finalizers: Vec<String>,
-    pub status: IpClaimStatus,
+    /// Ours is left out, since it follows from the claim.
+    pub other_finalizers: Box<[String]>,
+    /// Few claims have one outside a cloud, and the controller keeps every claim.
+    pub status: Option<Box<IpClaimStatus>>,
     /// Release 0.1.0 does not write the label by which [`Filter::Namespace`] selects.
     pub lacks_namespace_label: bool,
 }
@@ -31,13 +33,14 @@ impl Stored {
         let IpClaim { metadata, spec, status } = object;
         let address = parse_claim_name(metadata.name.as_deref()?)?;
         let label = metadata.labels.as_ref().and_then(|labels| labels.get(NAMESPACE_LABEL));
+        let finalizers = metadata.finalizers.into_iter().flatten();
         Some(Self {
             lacks_namespace_label: label != Some(&Owner::label_of_namespace(&spec.owner.namespace)),
             claim: spec.into_claim(address, metadata.deletion_timestamp.is_some()),
             created: metadata.creation_timestamp.map(|time| time.0),
             version: metadata.resource_version.unwrap_or_default(),
-            finalizers: metadata.finalizers.unwrap_or_default(),
-            status: status.unwrap_or_default(),
+            other_finalizers: finalizers.filter(|name| name != HELD_FINALIZER).collect(),
+            status: status.filter(|it| *it != IpClaimStatus::default()).map(Box::new),
         })
     }
 
@@ -47,7 +50,11 @@ impl Stored {
     }
 
     pub fn broken_revision(&self) -> Option<BrokenRevision> {
-        self.status.broken_revision.clone().map(BrokenRevision::from)
+        self.status.as_ref()?.broken_revision.clone().map(BrokenRevision::from)
+    }
+
+    pub fn delivery(&self) -> Option<&Delivery> {
+        self.status.as_ref()?.delivery.as_ref()
     }
 }
 

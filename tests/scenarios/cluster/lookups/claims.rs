@@ -1,6 +1,6 @@
 //! Allocation reads by name, and the controller keeps the indexes that make that possible.
 
-use ipkeeper_tests::audit::{DAEMON, Mark};
+use ipkeeper_tests::audit::{CONTROLLER, DAEMON, Mark};
 use ipkeeper_tests::*;
 
 use super::Stage;
@@ -51,6 +51,10 @@ fn no_allocation_scans_and_lost_indexes_cost_no_address() {
     assert_eq!(second.add(), address);
     stop(second);
     assert_no_scans(&mark);
+    assert_lists_were_streamed(&stage.start);
+    let name = address[0].split('/').next().unwrap();
+    let metadata = cluster.objects("IPClaim").get(name).unwrap()["metadata"].take();
+    assert!(metadata["managedFields"].is_null(), "{metadata}");
 
     // A restore may bring the claims back without their indexes.
     stage.controller.terminate();
@@ -66,7 +70,6 @@ fn no_allocation_scans_and_lost_indexes_cost_no_address() {
     assert_no_scans(&mark);
 
     shop.objects("Deployment").delete("web");
-    let name = address[0].split('/').next().unwrap();
     cluster.objects("IPClaim").delete(name);
     eventually("the indexes to go with their claims", || {
         shop.objects("Pod").list().iter().for_each(|pod| delete(&shop, pod));
@@ -121,4 +124,17 @@ fn assert_no_scans(mark: &Mark) {
             .filter(|it| it.is_scan() && !it.uri.contains("/namespaces/")),
     );
     assert!(scans.is_empty(), "{scans:#?}");
+}
+
+/// With no version, a stream starts from the latest state.
+fn assert_lists_were_streamed(start: &Mark) {
+    let mut requests = start.requests(CONTROLLER);
+    requests.extend(start.open_watches(CONTROLLER));
+    for resource in ["pods", "ipclaims", "ipindexes", "iphistories"] {
+        let uris = requests.iter().filter(|it| it.resource == resource).map(|it| &it.uri);
+        let lists = uris.filter(|uri| uri.contains("limit=") || uri.contains("sendInitialEvents"));
+        let lists = Vec::from_iter(lists);
+        let is_latest = |uri: &str| !uri.contains("limit=") && !uri.contains("resourceVersion=");
+        assert!(matches!(&lists[..], [only] if is_latest(only)), "{resource}: {lists:?}");
+    }
 }

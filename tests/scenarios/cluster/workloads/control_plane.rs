@@ -7,8 +7,11 @@ use parking_lot::{Mutex, MutexGuard};
 
 const HTTP_PORT: u16 = 9742;
 
-static PLANE: LazyLock<Mutex<Cluster>> =
-    LazyLock::new(|| Mutex::new(Cluster::options("controller").bare(0).start()));
+/// Like an API server before 1.34, it streams no lists.
+static PLANE: LazyLock<Mutex<Cluster>> = LazyLock::new(|| {
+    let options = Cluster::options("controller").bare(0);
+    Mutex::new(options.set("LAB_APISERVER_ARGS", "--feature-gates=WatchList=false").start())
+});
 
 /// Locks the control plane for one test, which finds no controller running and no Lease.
 pub fn control_plane() -> MutexGuard<'static, Cluster> {

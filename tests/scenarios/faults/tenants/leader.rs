@@ -29,7 +29,6 @@ fn hold_on(cluster: &Cluster, node: &str, address: &str) {
     let spec = json!({"address": address, "owner": owner, "holder": holder, "pool": "requested", "release": "never"});
     let mut claim = ours("IPClaim", address, spec);
     claim["metadata"]["labels"] = json!({"ipkeeper.generals.space/node": node});
-    cluster.register_node(node);
     cluster.apply(claim);
 }
 
@@ -41,7 +40,10 @@ fn long_lists_delay_no_fence_and_leave_the_leader_small() {
     cluster.apply(ours("IPSubnet", "wide", json!({"cidr": "10.128.0.0/10"})));
     for_many(LISTS, |number| drop(namespace.apply(long_list(number, 3000))));
     let holders = [1, 2, 3, 4, 5].map(|it| (format!("node{it}"), format!("10.200.9.{it}")));
-    holders.iter().for_each(|(node, address)| hold_on(&cluster, node, address));
+    for (node, address) in &holders {
+        cluster.register_node(node);
+        hold_on(&cluster, node, address);
+    }
     let controller = cluster.machine("control").spawn(&mut cluster.controller_command());
     let await_size = |number: usize, size: &str| {
         within(PATIENCE, "a pool's status", || {
@@ -72,6 +74,23 @@ fn long_lists_delay_no_fence_and_leave_the_leader_small() {
     controller.terminate();
     namespace.objects("StaticIP").delete("");
     cluster.objects("IPSubnet").delete("wide");
+}
+
+#[test]
+fn a_full_node_is_fenced_and_its_neighbour_is_not() {
+    let cluster = CLUSTER.lock();
+    let addresses = Vec::from_iter((1..=40).map(|it| format!("10.200.10.{it}")));
+    cluster.register_node("node6");
+    addresses.iter().for_each(|address| hold_on(&cluster, "node6", address));
+    cluster.register_node("node7");
+    hold_on(&cluster, "node7", "10.200.10.41");
+    let controller = cluster.machine("control").spawn(&mut cluster.controller_command());
+    set_out_of_service(&cluster, "node6", true);
+    addresses.iter().for_each(|address| await_idle(&cluster, address));
+    eventually("a line for each", || controller.log().matches("fenced").count() == addresses.len());
+    let kept = cluster.objects("IPClaim").get("10.200.10.41").unwrap();
+    assert_eq!(kept["spec"]["holder"]["node"], "node7");
+    controller.terminate();
 }
 
 #[test]

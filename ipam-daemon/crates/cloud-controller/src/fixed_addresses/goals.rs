@@ -49,7 +49,7 @@ impl ClaimDelivery {
             }),
             public: holder.public_address.filter(|_| stored.address.is_ipv4()).map(public),
         });
-        Some(Self { address: stored.address, recipient, delivery: stored.status.delivery })
+        Some(Self { address: stored.address, recipient, delivery: stored.delivery().cloned() })
     }
 }
 

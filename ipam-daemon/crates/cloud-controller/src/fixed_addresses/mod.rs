@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures::join;
 use ipkeeper_cloud::ErrorKind;
-use ipkeeper_kube::{Cache, Feed, Lingering, key};
+use ipkeeper_kube::{Cache, Feed, Lingering, key, numerous};
 use ipkeeper_model::{claim_name, parse_claim_name};
 use kube::Api;
 use tokio::sync::mpsc;
@@ -21,7 +21,7 @@ use crate::args::CloudLoop;
 use crate::context::LoopContext;
 use crate::jobs::Jobs;
 use crate::node_ref::node_refs;
-use crate::passes::{damaged, watch_config};
+use crate::passes::damaged;
 
 /// Long enough for the cache to show the status that a job wrote.
 const CACHE_DELAY: Duration = Duration::from_secs(2);
@@ -31,7 +31,7 @@ const WRITE_BACK_TIME: Duration = Duration::from_secs(10);
 pub async fn run(context: Arc<LoopContext>) {
     let claims = Cache::default();
     let (sender, listings) = mpsc::channel(1);
-    let watch = claims.follow(Api::all(context.client.clone()), watch_config(), ClaimDelivery::of);
+    let watch = claims.follow(Api::all(context.client.clone()), numerous(), ClaimDelivery::of);
     join!(watch, list_periodically(&context, sender), schedule_jobs(&context, &claims, listings));
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::join;
 use ipkeeper_cloud::{ErrorKind, FloatingIpRequest, FloatingIps, MachineState};
-use ipkeeper_kube::{Cache, Credentials, Events, within_deadline};
+use ipkeeper_kube::{Cache, Credentials, Events, numerous, within_deadline};
 use ipkeeper_model::{Diagnosis, Reason};
 use k8s_openapi::api::core::v1::{Node, NodeAddress, ObjectReference};
 use kube::api::{Patch, PatchParams};
@@ -19,7 +19,7 @@ use self::machines::{ASKED_BY, AnnotatedNode, ClusterMachine, SHOWN};
 use crate::args::CloudLoop;
 use crate::context::{COMPONENT, LoopContext};
 use crate::error::Result;
-use crate::passes::{begin_pass, wait_for_next_pass, watch_config};
+use crate::passes::{begin_pass, wait_for_next_pass};
 
 /// The cluster that has Cluster API's objects, which may be this one.
 struct Management {
@@ -58,10 +58,7 @@ pub async fn run(context: Arc<LoopContext>) {
             wait_for_next_pass(&mut changes, context.args.node_monitor_period).await;
         }
     };
-    join!(
-        nodes.follow(Api::all(context.client.clone()), watch_config(), AnnotatedNode::of),
-        passes
-    );
+    join!(nodes.follow(Api::all(context.client.clone()), numerous(), AnnotatedNode::of), passes);
 }
 
 impl FloatingIpLoop<'_> {

@@ -68,7 +68,8 @@ impl Executor {
 
     async fn request(&self, eviction: &Eviction, dry_run: bool) -> Result<(), Error> {
         let pod = &eviction.pod;
-        let this_pod = Preconditions { uid: Some(pod.object_uid.clone()), resource_version: None };
+        let this_pod =
+            Preconditions { uid: Some(pod.object_uid().to_owned()), resource_version: None };
         let params = EvictParams {
             delete_options: Some(DeleteParams::default().preconditions(this_pod)),
             post_options: PostParams { dry_run, field_manager: None },

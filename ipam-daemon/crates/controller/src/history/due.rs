@@ -7,7 +7,7 @@ use std::{
 
 use ipkeeper_api::IpHistory;
 use ipkeeper_kube::Table;
-use ipkeeper_model::history::{History, Holding, MAX_FORMER_ADDRESSES};
+use ipkeeper_model::history::{End, History, Holding, MAX_FORMER_ADDRESSES, Take};
 use ipkeeper_store::Stored;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
@@ -18,7 +18,7 @@ use super::Subject;
 #[derive(Debug, PartialEq)]
 pub struct Summary {
     pub subject: Subject,
-    last: Option<Holding>,
+    last: Option<Outline>,
     first_end: Option<Timestamp>,
 }
 
@@ -28,9 +28,41 @@ impl Summary {
         let (namespace, address) = (object.spec.namespace.clone(), object.spec.address);
         (object.name_any() == IpHistory::name_of(address, &namespace)).then(|| Self {
             subject: (namespace, address),
-            last: object.holdings().last(),
+            last: object.holdings().last().as_ref().map(Outline::of),
             first_end: object.spec.holders.iter().filter_map(|it| it.until).min(),
         })
+    }
+}
+
+/// As much of a holding as tells whether another is news.
+#[derive(Debug, PartialEq)]
+struct Outline {
+    take: Take,
+    pod_uid: Box<str>,
+    is_unseen: bool,
+    from: Timestamp,
+    end: End,
+}
+
+impl Outline {
+    fn of(holding: &Holding) -> Self {
+        let Holding { take, from, end, .. } = *holding;
+        let pod_uid = holding.pod_uid.as_str().into();
+        Self { take, pod_uid, is_unseen: holding.is_unseen(), from, end }
+    }
+
+    /// A holding that merges as the real one would.
+    fn stand_in(&self) -> Holding {
+        Holding {
+            take: self.take,
+            namespace: String::new(),
+            owner: String::new(),
+            pod_name: String::new(),
+            pod_uid: self.pod_uid.to_string(),
+            node: if self.is_unseen { "" } else { "any" }.to_owned(),
+            from: self.from,
+            end: self.end,
+        }
     }
 }
 
@@ -59,12 +91,13 @@ pub fn due(
     let is_former = |it: &&Summary| {
         !claims.contains_key(&it.subject)
             && !seen.contains_key(&it.subject)
-            && !it.last.as_ref().is_some_and(Holding::is_open)
+            && !it.last.as_ref().is_some_and(|last| last.end == End::Open)
     };
     let surplus = surplus(records.values().copied().filter(is_former));
     let unclaimed = records.keys().copied().filter(|it| !claims.contains_key(*it));
     let only_seen = seen.keys().filter(|it| !claims.contains_key(*it) && !records.contains_key(it));
-    let subjects: Vec<_> = claims.keys().chain(unclaimed).chain(only_seen).cloned().collect();
+    let only_seen = Vec::from_iter(only_seen.cloned());
+    let subjects = claims.keys().chain(unclaimed).cloned().chain(only_seen);
 
     let task = |subject: Subject, mut seen: History| {
         let present = claims.get(&subject).and_then(|claim| claim.holding());
@@ -76,11 +109,12 @@ pub fn due(
         let (record, sighted) = (records.get(&subject), seen.get(&subject).cloned());
         let Task { subject, seen: news, present, is_surplus } =
             task(subject, sighted.unwrap_or_default());
-        let known: History = record.and_then(|it| it.last.clone()).into_iter().collect();
-        let mut next: History = known.holdings().iter().chain(news.holdings()).cloned().collect();
+        let known = record.and_then(|it| it.last.as_ref());
+        let stand_in = known.map(Outline::stand_in);
+        let mut next: History = stand_in.iter().chain(news.holdings()).cloned().collect();
         next.forget_older_than(retention, now);
         let first_end = record.and_then(|it| it.first_end);
-        if next != known
+        if !Vec::from_iter(next.holdings().iter().map(Outline::of)).iter().eq(known)
             || next.has_loose_end(present.as_ref())
             || first_end.is_some_and(|end| now.duration_since(end) > retention)
             || is_surplus
@@ -118,8 +152,6 @@ fn surplus<'a>(former: impl Iterator<Item = &'a Summary>) -> HashSet<&'a Subject
 mod tests {
     use std::{net::Ipv4Addr, sync::Arc};
 
-    use ipkeeper_model::history::{End, Take};
-
     use super::*;
 
     /// A record whose last holder let go at this second, which also numbers its address.
@@ -136,7 +168,7 @@ mod tests {
             end: End::At(time),
         };
         let subject = (namespace.to_owned(), Ipv4Addr::from_bits(second).into());
-        Summary { subject, last: Some(last), first_end: Some(time) }
+        Summary { subject, last: Some(Outline::of(&last)), first_end: Some(time) }
     }
 
     fn due_among(records: impl Iterator<Item = Summary>, retention: i64) -> Vec<Task> {

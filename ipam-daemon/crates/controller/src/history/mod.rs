@@ -9,11 +9,11 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use ipkeeper_api::IpHistory;
-use ipkeeper_kube::{Cache, Change, Feed, Key, KubeStore, Table, key};
+use ipkeeper_kube::{Cache, Change, Feed, Key, KubeStore, Table, key, numerous};
 use ipkeeper_model::{Explain, claim_name, history::History};
 use ipkeeper_store::{Error, Stored};
 use jiff::{SignedDuration, Timestamp};
-use kube::{Api, runtime::watcher::Config};
+use kube::Api;
 pub use sightings::Sightings;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::warn;
@@ -40,7 +40,7 @@ type Subject = (String, IpAddr);
 pub async fn run(caches: &Caches, store: &KubeStore, retention: Duration) {
     let Some(sightings) = &caches.sightings else { return };
     let records = Cache::<Summary>::default();
-    let config = Config::default().page_size(RECORDS_PER_PAGE);
+    let config = numerous().page_size(RECORDS_PER_PAGE);
     // Without the CRD there is never a first list, and the cache says so in the log.
     let following = records.follow(Api::all(store.client().clone()), config, Summary::of);
     let retention = SignedDuration::try_from(retention).unwrap_or(SignedDuration::MAX);

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use ipkeeper_api::IpHistory;
-use ipkeeper_kube::{KubeStore, existing, read_object, within_deadline};
+use ipkeeper_kube::{KubeStore, existing, read_object, untracked, within_deadline};
 use ipkeeper_model::history::{End, History, Holding};
 use ipkeeper_store::{Error, Store};
 use jiff::{SignedDuration, Timestamp};
@@ -49,6 +49,7 @@ impl Writer<'_> {
         let mut object = found.unwrap_or_else(|| IpHistory::empty(address, namespace));
         object.set_holdings(&after);
         object.spec.retention = in_words(self.retention);
+        object.metadata.managed_fields = Some(untracked());
         let params = PostParams::default();
         let outcome = match object.metadata.resource_version.clone() {
             None => within_deadline(api.create(&params, &object)).await.map(drop),

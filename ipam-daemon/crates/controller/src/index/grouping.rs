@@ -95,7 +95,7 @@ impl<'a> Grouper<'a> {
         pods.sort_by_key(|pod| &pod.name);
         for pod in pods {
             let parent = pod.controller.as_ref().filter(|_| !pod.is_static);
-            let parent = (&pod.namespace, parent.map_or(&pod.object_uid, |parent| &parent.uid));
+            let parent = (&pod.namespace, parent.map_or(pod.object_uid(), |parent| &parent.uid));
             let chain =
                 chains.entry(parent).or_insert_with(|| Rc::new(snapshot.owner_chain(pod))).clone();
             let above = chain.workloads.last().map_or(&none, |top| &top.annotations);

@@ -3,20 +3,27 @@
 //! A unit has the namespace and the name of its owner's generated StaticIP. So whatever StaticIP
 //! has that name is in the unit too, and one that belongs to nobody is a unit by itself.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use ipkeeper_kube::{Change, Key, PodView, WorkloadView, key};
 use ipkeeper_model::{Kind, Owner, Pod, Reference, Workload};
 use ipkeeper_store::Stored;
 
-use crate::{delta::Delta, shelves::take_out, snapshot::Snapshot};
+use crate::{
+    delta::Delta,
+    shelves::{Shelf, take_out},
+    snapshot::Snapshot,
+};
 
 #[derive(Default)]
 pub struct Unit {
-    pub pods: Vec<Arc<PodView>>,
-    pub claims: Vec<Arc<Stored>>,
+    pub pods: Shelf<PodView>,
+    pub claims: Shelf<Stored>,
     /// Those that have annotations of ours.
-    pub workloads: Vec<Arc<WorkloadView>>,
+    pub workloads: Shelf<WorkloadView>,
     has_pool: bool,
 }
 
@@ -76,9 +83,14 @@ fn asks_for_its_pods(workload: &Workload) -> bool {
 }
 
 impl Units {
-    /// Returns the units whose plans may have changed, some of them more than once.
-    pub fn take_in(&mut self, earlier: &Snapshot, snapshot: &Snapshot, delta: &Delta) -> Vec<Key> {
-        let mut touched = Vec::new();
+    /// Returns the units whose plans may have changed.
+    pub fn take_in(
+        &mut self,
+        earlier: &Snapshot,
+        snapshot: &Snapshot,
+        delta: &Delta,
+    ) -> BTreeSet<Key> {
+        let mut touched = BTreeSet::new();
         for pod in delta.pods.iter().filter_map(|change| change.before.as_ref()) {
             take_out(&mut self.touch(unit_of_pod(earlier, pod), &mut touched).pods, pod);
         }
@@ -115,16 +127,16 @@ impl Units {
         &mut self,
         change: &Change<WorkloadView>,
         loose: &mut Vec<Arc<PodView>>,
-        touched: &mut Vec<Key>,
+        touched: &mut BTreeSet<Key>,
     ) {
         let moves_pods = change.alters(|view| (&view.facts.reference, &view.facts.controller));
         for name in change.both().flat_map(|view| units_around(&view.facts)) {
             let Some(unit) = self.0.get_mut(&name) else { continue };
             if moves_pods {
-                loose.append(&mut unit.pods);
+                loose.extend(unit.pods.drain(..));
             }
             change.before.iter().for_each(|view| _ = take_out(&mut unit.workloads, view));
-            touched.push(name);
+            touched.insert(name);
         }
         if let Some(view) = change.after.as_ref().filter(|view| asks_for_its_pods(&view.facts)) {
             let Workload { namespace, reference, .. } = &view.facts;
@@ -133,8 +145,8 @@ impl Units {
         }
     }
 
-    fn touch(&mut self, name: Key, touched: &mut Vec<Key>) -> &mut Unit {
-        touched.push(name.clone());
+    fn touch(&mut self, name: Key, touched: &mut BTreeSet<Key>) -> &mut Unit {
+        touched.insert(name.clone());
         self.0.entry(name).or_default()
     }
 

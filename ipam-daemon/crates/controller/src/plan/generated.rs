@@ -76,14 +76,14 @@ impl<'a> GeneratedPool<'a> {
     pub fn owner_reference(&self) -> OwnerReference {
         let owner = &self.group.owner;
         let uid = match self.group.object {
-            OwnerObject::Pod(Some(pod)) => &pod.object_uid,
+            OwnerObject::Pod(Some(pod)) => pod.object_uid(),
             _ => &owner.uid,
         };
         let of_owner = || Reference {
             api_version: owner.api_version.clone(),
             kind: owner.object_kind().to_owned(),
             name: owner.name.clone(),
-            uid: uid.clone(),
+            uid: uid.to_owned(),
         };
         let Reference { api_version, kind, name, uid } =
             self.virtual_machine.cloned().unwrap_or_else(of_owner);

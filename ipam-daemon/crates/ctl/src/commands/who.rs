@@ -121,7 +121,7 @@ fn claim_notes(claim: &Stored, state: &ClusterState) -> Vec<String> {
         .iter()
         .map(|rival| format!("it is also live in pod {} on node {}", rival.pod_name, rival.node));
     let down = claim.holder.as_ref().filter(|holder| !state.is_node_ready(&holder.node));
-    let undelivered = claim.status.delivery.as_ref().and_then(|delivery| delivery.error.as_ref());
+    let undelivered = claim.delivery().and_then(|delivery| delivery.error.as_ref());
     let problem = claim.holder.as_ref().and_then(|it| state.problem_of(&it.node, claim.address));
     let others = [
         problem.map(|problem| problem.to_string()),

@@ -56,7 +56,7 @@ fn allocation(claim: &Stored, pod: Option<&Pod>) -> Allocation {
         Some(_) if pod.is_some_and(runs_with_it) || !claim.rivals.is_empty() => "attached",
         Some(_) => "prepared",
     };
-    let reach = holder.map(|holder| match &claim.status.delivery {
+    let reach = holder.map(|holder| match claim.delivery() {
         Some(_) => "cloud",
         None if holder.routed => "routed",
         None => "lan",
@@ -75,7 +75,7 @@ fn allocation(claim: &Stored, pod: Option<&Pod>) -> Allocation {
         node: holder.map(|holder| holder.node.clone()),
         since: holder.map(|holder| holder.since).or(claim.idle_since),
         reach: reach.map(str::to_owned),
-        public_address: claim.status.delivery.as_ref().and_then(|it| it.public_address.clone()),
+        public_address: claim.delivery().and_then(|it| it.public_address.clone()),
         container_id: None,
         interface: None,
         host_link: None,

@@ -76,6 +76,13 @@ impl<S: Versioned> Fencing<S> {
         }
     }
 
+    /// The writes that will follow the present one, whatever the replies, if it is resumed at `now`.
+    /// Each is of another claim and rests on the same answer, so they may be made together.
+    pub fn further_writes(&self, now: Timestamp) -> Vec<StoreRequest<S>> {
+        let write = |it: &S| Some(StoreRequest::Replace(it.clone(), self.cleared(it, now)?));
+        self.left.iter().filter_map(write).collect()
+    }
+
     fn begin_round(&mut self) -> Step<S> {
         self.round += 1;
         self.list()

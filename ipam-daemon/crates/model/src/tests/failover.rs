@@ -42,7 +42,9 @@ fn the_annotation_wins_over_the_pool_and_that_over_the_subnets() {
     for text in ["1m", "off"] {
         let annotations = [("pool", "pool"), ("failover", text)].map(|(k, v)| (k.into(), v.into()));
         resolved.request.request =
-            AddressRequest::parse(&annotations.into(), &Annotations::new()).unwrap().unwrap();
+            AddressRequest::parse(&Annotations::from_iter(annotations), &Annotations::new())
+                .unwrap()
+                .unwrap();
         assert_eq!(resolved.failover(), after(text));
     }
 }

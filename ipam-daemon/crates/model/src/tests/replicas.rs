@@ -17,7 +17,7 @@ fn below((api_version, kind): (&str, &str), (key, value): (&str, &str)) -> (Pod,
     let pod = Pod {
         name: "db-7".into(),
         node: "node1".into(),
-        annotations: [(key.to_owned(), value.to_owned())].into(),
+        annotations: Annotations::from_iter([(key.to_owned(), value.to_owned())]),
         marks: Marks {
             identity: Some("blue".into()),
             job_index: Some("3".into()),

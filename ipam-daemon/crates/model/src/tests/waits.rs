@@ -38,7 +38,7 @@ impl Scene {
     fn new() -> Self {
         let web = Workload {
             reference: reference(Kind::Deployment, "web"),
-            annotations: [("ip_pool".into(), "10.0.0.1/24".into())].into(),
+            annotations: Annotations::from_iter([("ip_pool".into(), "10.0.0.1/24".into())]),
             replicas: Some(1),
             revision: 2,
             surge: Some(Surge { max_surge: 1, ..Surge::default() }),
@@ -136,7 +136,7 @@ fn a_surge_adds_its_extra_pods_to_the_share_of_a_pool() {
     for (rollout, limit) in [("handover", Some(4)), ("surge", Some(5)), ("wait", None)] {
         let mut scene = Scene::new();
         scene.web().replicas = Some(4);
-        scene.web().annotations = [("rollout".into(), rollout.into())].into();
+        scene.web().annotations = Annotations::from_iter([("rollout".into(), rollout.into())]);
         let (pod, source) = (pod("waiting", "web-2"), Source::Pool("team".into()));
         let by_network = pod.network_request("lan/net1".into(), source, &scene.chain).unwrap();
         assert_eq!(by_network.limit, limit, "{rollout}");

@@ -139,7 +139,7 @@ impl Preparer {
         let (held, node) = (self.environment.claims().held().await, &self.node.name);
         for (address, terms) in grant.claims() {
             let claim = held.iter().find(|claim| claim.address == address);
-            let delivery = claim.and_then(|claim| claim.status.delivery.as_ref());
+            let delivery = claim.and_then(|claim| claim.delivery());
             let current = delivery.filter(|it| it.node == *node && it.epoch == terms.epoch);
             let failure = match current.map(|delivery| &delivery.error) {
                 Some(None) => continue,

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipkeeper_kube::{Cache, Changes, Labels, PAGE_SIZE, Table, key, list_pages};
+use ipkeeper_kube::{Cache, Changes, Labels, PAGE_SIZE, Table, key, list_pages, numerous};
 use ipkeeper_policy::{Member, Policy, Profile};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::api::ListParams;
@@ -82,16 +82,17 @@ impl Policies {
             member.profile = profiles.lock().shared(member.profile);
             Some(member)
         };
-        let (pods, paged) = (Api::all(self.client.clone()), Config::default().page_size(PAGE_SIZE));
+        let pods = Api::all(self.client.clone());
         if !self.are_enforced {
-            let here = paged.any_semantic().fields(&format!("spec.nodeName={}", self.node));
+            let here =
+                Config::default().any_semantic().fields(&format!("spec.nodeName={}", self.node));
             return self.pods.follow(pods, here, member).await;
         }
         let labels =
             |it: PartialObjectMeta<Namespace>| Some(it.metadata.labels.unwrap_or_default());
         tokio::join!(
-            self.namespaces.follow(Api::all(self.client.clone()), paged.clone(), labels),
-            self.pods.follow(pods, paged, member),
+            self.namespaces.follow(Api::all(self.client.clone()), numerous().clone(), labels),
+            self.pods.follow(pods, numerous(), member),
         );
     }
 

@@ -40,7 +40,8 @@ fn record(cluster: &mut Fixture) {
     for action in cluster.plan().actions {
         if let Action::RecordBrokenRevision { claim, broken, .. } = action {
             let stored = cluster.0.claims.get_mut(&key("", &claim_name(claim.address))).unwrap();
-            Arc::make_mut(stored).status.broken_revision = broken.map(Into::into);
+            Arc::make_mut(stored).status.get_or_insert_default().broken_revision =
+                broken.map(Into::into);
         }
     }
 }

@@ -111,12 +111,7 @@ impl Fixture {
     pub fn pod(&mut self, name: &str) -> &mut PodView {
         let [namespace, uid, node] = [NAMESPACE, name, "a"].map(str::to_owned);
         let facts = Pod { namespace, name: name.into(), uid, node, ..Pod::default() };
-        let view = PodView {
-            facts,
-            object_uid: name.into(),
-            created: self.ago(3600),
-            ..Default::default()
-        };
+        let view = PodView { facts, created: self.ago(3600), ..Default::default() };
         entry(&mut self.0.pods, key(NAMESPACE, name), || view)
     }
 
@@ -154,7 +149,7 @@ impl Fixture {
             claim,
             version: "1".into(),
             created: None,
-            finalizers: vec![],
+            other_finalizers: Box::default(),
             status: Default::default(),
             lacks_namespace_label: false,
         };

@@ -88,7 +88,7 @@ async fn about_what_exists<'a>(
     cluster: &ClusterClient,
     observed: &'a Observations,
 ) -> Vec<&'a WarningEvent> {
-    let pods: HashSet<_> = observed.pods.iter().map(|pod| &pod.object_uid).collect();
+    let pods: HashSet<_> = observed.pods.iter().map(|pod| pod.object_uid()).collect();
     let (mut exists, mut kept) = (HashMap::new(), Vec::new());
     for warning in observed.warnings.iter().filter(|it| it.is_recent()) {
         let about = &warning.about;
@@ -102,7 +102,9 @@ async fn about_what_exists<'a>(
             }
             // A pod that lost its address is evicted at once, and that is still worth knowing.
             (None, _) if kind == "Pod" && warning.why.reason != Reason::AddressLost => {
-                kept.extend(about.uid.iter().any(|uid| pods.contains(uid)).then_some(warning));
+                kept.extend(
+                    about.uid.iter().any(|uid| pods.contains(uid.as_str())).then_some(warning),
+                );
                 continue;
             }
             (None, _) => true,
