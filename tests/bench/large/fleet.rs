@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use ipkeeper_tests::audit::{DAEMON, Mark};
 use ipkeeper_tests::{Value, eventually, json};
+use nix::sched::{CloneFlags, unshare};
 use reqwest::{Certificate, Client, Method};
 use tokio::runtime::Runtime;
 use tokio::time::sleep;
@@ -92,6 +93,9 @@ impl Fleet {
         let (client, url) = (client.build().unwrap(), rig.cluster.api().url());
         // Its thread inherits the namespace, and opens every connection there.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        // Each plugin that the benchmark starts would copy and close these 10,000 descriptors, which
+        // takes longer than an ADD. So the thread keeps them in a table of its own.
+        runtime.on_thread_start(|| unshare(CloneFlags::CLONE_FILES).unwrap());
         let runtime = control.enter(|| runtime.worker_threads(1).enable_all().build().unwrap());
         let node = |(number, token): (usize, &String)| SimulatedNode {
             name: name(number),

@@ -204,11 +204,11 @@ fn fence(rig: &Rig, node: usize) -> Row {
     let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
     let started = Instant::now();
     rig.cluster.objects("Node").patch(&name, &json!({"spec": {"taints": [taint]}}));
-    // They are cleared in the order of their names.
-    let (last, _) = held.as_object().unwrap().iter().next_back().unwrap();
-    while rig.cluster.objects("IPClaim").get(last).is_some_and(|it| !it["spec"]["holder"].is_null())
-    {
-        sleep(Duration::from_millis(20));
+    let claims = rig.cluster.objects("IPClaim");
+    for name in held.as_object().unwrap().keys() {
+        while claims.get(name).is_some_and(|it| !it["spec"]["holder"].is_null()) {
+            sleep(Duration::from_millis(20));
+        }
     }
     let what = format!(
         "From a taint to the last of a node's {} claims fenced",

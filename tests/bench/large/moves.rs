@@ -48,6 +48,7 @@ async fn give_up(node: &SimulatedNode, resident: usize) {
     let patch = json!({
         "metadata": {
             "resourceVersion": claim["metadata"]["resourceVersion"], "finalizers": [],
+            "managedFields": [{}],
             "labels": {"ipkeeper.generals.space/node": null},
         },
         "spec": {"holder": null, "idleSince": jiff::Timestamp::now().to_string()},
@@ -65,7 +66,7 @@ async fn take(node: &SimulatedNode, (namespace, pool): (&str, &str), resident: u
     let patch = json!({
         "metadata": {
             "resourceVersion": claim["metadata"]["resourceVersion"],
-            "finalizers": ["ipkeeper.generals.space/held"],
+            "managedFields": [{}], "finalizers": ["ipkeeper.generals.space/held"],
             "labels": {"ipkeeper.generals.space/node": node.name},
         },
         "spec": {
