@@ -45,7 +45,7 @@ pub fn without_bookkeeping<K: Resource>(mut object: K) -> K {
 }
 
 /// Written as an object's `managedFields`, this ends the API server's record of who set which
-/// field. The record is half of a claim or an index, and is decoded and compared at each write.
+/// field. It lists every key of the object, and is decoded and compared at each write.
 pub fn untracked() -> Vec<ManagedFieldsEntry> {
     vec![ManagedFieldsEntry::default()]
 }
