@@ -91,7 +91,7 @@ impl Policies {
         let labels =
             |it: PartialObjectMeta<Namespace>| Some(it.metadata.labels.unwrap_or_default());
         tokio::join!(
-            self.namespaces.follow(Api::all(self.client.clone()), numerous().clone(), labels),
+            self.namespaces.follow(Api::all(self.client.clone()), numerous(), labels),
             self.pods.follow(pods, numerous(), member),
         );
     }
