@@ -88,3 +88,47 @@ fn the_contract_of_every_cloud_holds() {
     }
     holds_for(&site);
 }
+
+#[test]
+fn a_change_to_a_public_address_lists_no_others_and_a_lost_answer_leaks_none() {
+    let site = Site::new();
+    site.add_node(1);
+    let allowed = json!({annotation("allow_public_address"): "allocate"});
+    let patch = json!({"metadata": {"annotations": allowed}});
+    site.cluster.objects("Namespace").patch(&site.namespace.name, &patch);
+    let _controller = site.spawn(&format!(
+        "--controllers=fixed-address --vpc-route-tables={} --route-reconciliation-period=1h",
+        VPC_TABLES[0]
+    ));
+    let lead_to = |count: usize| {
+        eventually(&format!("{count} public addresses"), || {
+            let all = site.public_addresses();
+            if all.len() == count && all.values().all(Option::is_some) { Ok(()) } else { Err(all) }
+        });
+    };
+    let ask = |fixed: &str| {
+        site.hold(fixed, 1);
+        let patch = json!({"spec": {"holder": {"publicAddress": "allocate"}}});
+        site.cluster.objects("IPClaim").patch(fixed, &patch);
+    };
+    let fixed = ["10.200.5.5", "10.200.5.6", "10.200.5.7"];
+    ask(fixed[0]);
+    lead_to(1);
+
+    let before = site.cloud.calls().len();
+    site.cloud.inject("AllocateAddresses", 1, Fault::LoseReply);
+    fixed[1..].iter().for_each(|fixed| ask(fixed));
+    lead_to(3);
+    let unwanted = json!({"spec": {"epoch": 2, "holder": {"publicAddress": ""}}});
+    site.cluster.objects("IPClaim").patch(fixed[0], &unwanted);
+    lead_to(2);
+    for call in &site.cloud.calls()[before..] {
+        let filters = call.request["Filters"].as_array().map_or(0, Vec::len);
+        match call.action.as_str() {
+            "DescribeAddresses" => assert_eq!(filters, 1, "{call:?}"),
+            // The first names the VPC.
+            "DescribeNetworkInterfaces" => assert_eq!(filters, 2, "{call:?}"),
+            _ => {}
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::World;
-use super::request::{Members, Refusal, Reply, VIOLATION, page, require};
+use super::request::{Members, Refusal, Reply, VIOLATION, filtered, page, require};
 use super::tasks::Work;
 
 const WRONG_STATUS: &str = "InvalidAddressIdStatus.NotPermit";
@@ -49,7 +49,13 @@ pub fn describe(world: &World, request: &Value) -> Reply {
             "PrivateAddressIp": private.unwrap_or_default(),
         })
     };
-    page(request, "AddressSet", world.eips.iter().map(describe))
+    let matches = |eip: &Eip, name: &str, values: &[&str]| match name {
+        "address-id" => Some(values.contains(&eip.id.as_str())),
+        "address-ip" => Some(values.contains(&eip.ip.as_str())),
+        "address-name" => Some(values.first() == Some(&eip.name.as_str())),
+        _ => None,
+    };
+    page(request, "AddressSet", filtered(request, &world.eips, matches)?.into_iter().map(describe))
 }
 
 pub fn rename(world: &mut World, request: &Value) -> Reply {

@@ -112,6 +112,7 @@ fn nic_matches(instance: &Instance, name: &str, values: &[&str]) -> Option<bool>
     match (name, values) {
         ("vpc-id", _) => Some(values.contains(&instance.vpc)),
         ("attachment.instance-id", _) => Some(values.contains(&instance.id.as_str())),
+        ("network-interface-id", _) => Some(values.contains(&instance.nic().as_str())),
         ("address-ip", [lone]) => Some(addresses.iter().any(|address| address.starts_with(lone))),
         ("address-ip", _) => Some(addresses.iter().any(|address| values.contains(address))),
         _ => None,

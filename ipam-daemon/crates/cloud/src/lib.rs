@@ -16,6 +16,7 @@ mod metrics;
 pub mod openstack;
 mod provider;
 mod public_addresses;
+mod public_selections;
 mod routes;
 pub mod tencent;
 mod tls;

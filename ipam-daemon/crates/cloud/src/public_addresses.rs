@@ -10,13 +10,14 @@ use async_trait::async_trait;
 use ipkeeper_model::PublicAddress;
 use tokio::sync::Mutex;
 
+use crate::public_selections::{Selection, Selections};
 use crate::{Adoption, Error, ErrorKind, Leftover, Outcome, Result};
 
 /// Replacing one address by another takes five.
 const MOST_STEPS: usize = 12;
 const KIND: &str = "public address";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     /// We allocated it, and we delete it.
     Allocated,
@@ -25,7 +26,7 @@ pub enum Origin {
 }
 
 /// What the cloud records of our use of a public address.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PublicMark {
     pub fixed: IpAddr,
     /// The digest of the reservation's owner. The next owner of the fixed address must not inherit
@@ -56,11 +57,11 @@ pub(crate) struct PublicIp {
     pub is_busy: bool,
 }
 
-/// A provider's calls. Each write may assume what the last `all` showed.
+/// A provider's calls. Each write may assume what the last `read` showed.
 #[async_trait]
 pub(crate) trait PublicIps: Send + Sync {
-    /// Those of the whole account, with only our marks.
-    async fn all(&self) -> Result<Vec<PublicIp>>;
+    /// The selected ones, or else those of the whole account, with only our marks.
+    async fn read(&self, selection: Option<&Selection>) -> Result<Vec<PublicIp>>;
     /// Makes one that has the mark from the start. It fails if the fixed address cannot have one.
     async fn allocate(&self, mark: &PublicMark) -> Result<()>;
     /// An address has at most one mark of [`Origin::Allocated`], so such a mark replaces the last.
@@ -93,6 +94,7 @@ pub struct PublicAddresses {
     ips: Arc<dyn PublicIps>,
     /// Two claims that name one address at once would each find the other's mark.
     borrowing: Arc<Mutex<()>>,
+    selections: Arc<Mutex<Selections>>,
 }
 
 enum Step<'a> {
@@ -103,6 +105,16 @@ enum Step<'a> {
     Bind(&'a PublicIp),
     Unbind(&'a PublicIp),
     Delete(&'a PublicIp),
+}
+
+impl PublicRequest {
+    fn mark_for(&self, fixed: IpAddr) -> PublicMark {
+        let origin = match self.address {
+            PublicAddress::Allocate => Origin::Allocated,
+            PublicAddress::Named(_) => Origin::Borrowed,
+        };
+        PublicMark { fixed, owner: self.owner.clone(), origin }
+    }
 }
 
 impl PublicIp {
@@ -122,11 +134,38 @@ impl PublicIp {
 
 impl PublicAddresses {
     pub(crate) fn new(ips: Arc<dyn PublicIps>) -> Self {
-        Self { ips, borrowing: Arc::default() }
+        Self { ips, borrowing: Arc::default(), selections: Arc::default() }
+    }
+
+    async fn all(&self) -> Result<Vec<PublicIp>> {
+        let all = self.ips.read(None).await?;
+        let mut selections = self.selections.lock().await;
+        selections.add_marked(&all);
+        selections.has_listed = true;
+        Ok(all)
+    }
+
+    /// Those that have a mark for the fixed address, and the one that is wanted for it.
+    async fn near(&self, fixed: IpAddr, wanted: Option<&PublicRequest>) -> Result<Vec<PublicIp>> {
+        if !self.selections.lock().await.has_listed {
+            self.all().await?;
+        }
+        let wanted = wanted.map(|request| match request.address {
+            PublicAddress::Named(address) => Selection::Address(address),
+            PublicAddress::Allocate => Selection::Allocated(request.mark_for(fixed)),
+        });
+        let (selections, mut found) =
+            (self.selections.lock().await.with(fixed, wanted), Vec::new());
+        for selection in &selections {
+            let mut ips = self.ips.read(Some(selection)).await?;
+            ips.retain(|ip| found.iter().all(|earlier: &PublicIp| earlier.id != ip.id));
+            found.append(&mut ips);
+        }
+        Ok(found)
     }
 
     pub async fn list(&self) -> Result<Vec<MarkedPublic>> {
-        let all = self.ips.all().await?;
+        let all = self.all().await?;
         let marked = |(ip, &PublicMark { fixed, .. }): (&PublicIp, &_)| MarkedPublic {
             fixed,
             bound: ip.address.filter(|_| ip.bound_to == BoundTo::Fixed(fixed)),
@@ -144,8 +183,12 @@ impl PublicAddresses {
         let _turn = if is_named { Some(self.borrowing.lock().await) } else { None };
         let mut has_allocated = false;
         for _ in 0..MOST_STEPS {
-            match next_step(&self.ips.all().await?, fixed, wanted)? {
-                Step::Done(address) => return Ok(address),
+            let near = self.near(fixed, wanted).await?;
+            match next_step(&near, fixed, wanted)? {
+                Step::Done(address) => {
+                    self.selections.lock().await.settle(fixed, &near);
+                    return Ok(address);
+                }
                 // The first is not listed yet.
                 Step::Allocate(_) if has_allocated => break,
                 Step::Allocate(mark) => {
@@ -167,7 +210,7 @@ impl PublicAddresses {
 
     pub(crate) async fn cleanup(&self, dry_run: bool) -> Result<Vec<Leftover>> {
         let mut leftovers = Vec::new();
-        for (ip, mark) in marks(&self.ips.all().await?) {
+        for (ip, mark) in marks(&self.all().await?) {
             let is_ours_to_delete = mark.origin == Origin::Allocated;
             let removal = async { self.set(mark.fixed, None).await.map(drop) };
             let outcome =
@@ -188,7 +231,7 @@ impl PublicAddresses {
         if adoption.matching.is_some() {
             return Ok(adopted);
         }
-        for (ip, mark) in marks(&former.ips.all().await?) {
+        for (ip, mark) in marks(&former.all().await?) {
             let edit = async {
                 self.ips.mark(ip, mark).await?;
                 if mark.origin == Origin::Borrowed {
@@ -203,7 +246,7 @@ impl PublicAddresses {
     }
 }
 
-fn marks(all: &[PublicIp]) -> impl Iterator<Item = (&PublicIp, &PublicMark)> + Clone {
+pub(crate) fn marks(all: &[PublicIp]) -> impl Iterator<Item = (&PublicIp, &PublicMark)> + Clone {
     all.iter().flat_map(|ip| ip.marks.iter().map(move |mark| (ip, mark)))
 }
 
@@ -221,15 +264,7 @@ fn next_step<'a>(
     if ours.clone().any(|(ip, _)| ip.is_busy) {
         return Err(unsettled(fixed));
     }
-    let wanted_mark = wanted.map(|PublicRequest { address, owner }| PublicMark {
-        fixed,
-        owner: owner.clone(),
-        origin: if *address == PublicAddress::Allocate {
-            Origin::Allocated
-        } else {
-            Origin::Borrowed
-        },
-    });
+    let wanted_mark = wanted.map(|request| request.mark_for(fixed));
     // A named address is checked before the one that it replaces goes, in case of a typo.
     let chosen = match wanted.map(|it| it.address) {
         None => None,

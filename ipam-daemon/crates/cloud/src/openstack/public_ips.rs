@@ -11,16 +11,29 @@ use super::marks::{Marks, TagEdit};
 use super::neutron::{FloatingIp, Port};
 use super::project::OpenStack;
 use crate::public_addresses::{BoundTo, Origin, PublicIp, PublicIps, PublicMark};
+use crate::public_selections::Selection;
 use crate::{Error, ErrorKind, Result};
 
 #[async_trait]
 impl PublicIps for OpenStack {
-    async fn all(&self) -> Result<Vec<PublicIp>> {
+    async fn read(&self, selection: Option<&Selection>) -> Result<Vec<PublicIp>> {
+        let filter = selection.map(|selection| match selection {
+            Selection::Address(address) => ("floating_ip_address", address.to_string()),
+            Selection::Id(id) => ("id", id.clone()),
+            Selection::Allocated(mark) => ("description", self.public_text(mark)),
+        });
+        let filter = filter.as_ref().map(|(name, value)| (*name, value.as_str()));
         let reads = async {
-            let ips: Vec<FloatingIp> = self.session.owned(&[]).await?;
-            let is_any_bound = ips.iter().any(|ip| ip.port_id.is_some());
-            let disabled = self.session.owned::<Port>(&[("admin_state_up", "false")]);
-            Ok((ips, if is_any_bound { disabled.await? } else { Vec::new() }))
+            let ips: Vec<FloatingIp> = self.session.owned(filter.as_slice()).await?;
+            let bound = Vec::from_iter(ips.iter().filter_map(|ip| ip.port_id.as_deref()));
+            let ids = bound.iter().filter(|_| selection.is_some()).map(|id| ("id", *id));
+            let disabled = Vec::from_iter(ids.chain([("admin_state_up", "false")]));
+            let ports = if bound.is_empty() {
+                Vec::new()
+            } else {
+                self.session.owned::<Port>(&disabled).await?
+            };
+            Ok((ips, ports))
         };
         let (ips, ports) = self.session.with_same_config(reads).await?;
         let reservations = self.reserving_ports(&ports).into_iter();

@@ -14,10 +14,11 @@ use super::api::action::{
     ALLOCATE_ADDRESSES, ASSOCIATE_ADDRESS, DESCRIBE_ADDRESSES, DISASSOCIATE_ADDRESS,
     MODIFY_ADDRESS_ATTRIBUTE, RELEASE_ADDRESSES,
 };
-use super::api::unless_denied;
+use super::api::{filter, unless_denied};
 use super::connection::Tencent;
 use super::notes::{Note, Noted};
 use crate::public_addresses::{BoundTo, Origin, PublicIp, PublicIps, PublicMark};
+use crate::public_selections::Selection;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Default, Deserialize)]
@@ -33,12 +34,23 @@ struct Eip {
 
 #[async_trait]
 impl PublicIps for Tencent {
-    async fn all(&self) -> Result<Vec<PublicIp>> {
-        let eips = self.eips().await?;
+    async fn read(&self, selection: Option<&Selection>) -> Result<Vec<PublicIp>> {
+        let eips = self.eips(selection).await?;
         if eips.is_empty() {
             return Ok(Vec::new());
         }
-        let (notes, nics) = (unless_denied(self.notes().await)?, self.interfaces(&[]).await?);
+        let notes = match selection {
+            None | Some(Selection::Address(_)) => unless_denied(self.notes().await)?,
+            Some(Selection::Id(_) | Selection::Allocated(_)) => Vec::new(),
+        };
+        let bound = eips.iter().map(|eip| &eip.network_interface_id).filter(|id| !id.is_empty());
+        let nics = match (Vec::from_iter(bound), selection) {
+            (ids, _) if ids.is_empty() => Vec::new(),
+            (ids, Some(_)) => {
+                self.interfaces_as_listed(Some(filter("network-interface-id", ids))).await?
+            }
+            (_, None) => self.interfaces_as_listed(None).await?,
+        };
         let nics: HashMap<_, _> = nics.iter().map(|nic| (&nic.id, nic)).collect();
         let describe = |eip: Eip| {
             let named = self.read_name(&eip.address_name);
@@ -114,13 +126,19 @@ fn note_of(ip: &PublicIp, mark: &PublicMark) -> Noted {
 }
 
 impl Tencent {
-    async fn eips(&self) -> Result<Vec<Eip>> {
-        self.client.list(DESCRIBE_ADDRESSES, json!({}), "AddressSet").await
+    async fn eips(&self, selection: Option<&Selection>) -> Result<Vec<Eip>> {
+        let narrowed = selection.map(|selection| match selection {
+            Selection::Address(address) => filter("address-ip", [address]),
+            Selection::Id(id) => filter("address-id", [id]),
+            Selection::Allocated(mark) => filter("address-name", [self.name_for(mark)]),
+        });
+        let request = narrowed.map_or_else(|| json!({}), |it| json!({"Filters": [it]}));
+        self.client.list(DESCRIBE_ADDRESSES, request, "AddressSet").await
     }
 
     pub(super) async fn uids_in_eip_names(&self) -> Result<Vec<Option<String>>> {
         let uid = |eip: &Eip| Some(self.read_name(&eip.address_name)?.0.map(str::to_owned));
-        Ok(self.eips().await?.iter().filter_map(uid).collect())
+        Ok(self.eips(None).await?.iter().filter_map(uid).collect())
     }
 
     /// A name may have no dots.

@@ -78,14 +78,9 @@ fn nic_with(interfaces: &[Nic], address: IpAddr) -> Option<(&Nic, &PrivateAddres
 impl Tencent {
     /// The VPC's NICs that have one of `addresses`, or all NICs if no address is given.
     pub(in crate::tencent) async fn interfaces(&self, addresses: &[IpAddr]) -> Result<Vec<Nic>> {
-        let mut filters = vec![filter("vpc-id", [&self.cluster.vpc_id])];
-        if !addresses.is_empty() {
-            // With one address this filter is a fuzzy match, so callers compare again.
-            filters.push(filter("address-ip", addresses));
-        }
-        let request = json!({"Filters": filters});
-        let mut interfaces: Vec<Nic> =
-            self.client.list(DESCRIBE_NETWORK_INTERFACES, request, "NetworkInterfaceSet").await?;
+        // With one address this filter is a fuzzy match, so callers compare again.
+        let narrowed = (!addresses.is_empty()).then(|| filter("address-ip", addresses));
+        let mut interfaces = self.interfaces_as_listed(narrowed).await?;
         let all = interfaces.iter_mut().flat_map(|interface| &mut interface.addresses);
         let blank = all.filter(|it| !it.primary && it.description.is_empty());
         let mut blank: HashMap<_, _> = blank.map(|it| (it.private_ip_address, it)).collect();
@@ -100,6 +95,16 @@ impl Tencent {
             }
         }
         Ok(interfaces)
+    }
+
+    /// Their descriptions lack what only a note says.
+    pub(in crate::tencent) async fn interfaces_as_listed(
+        &self,
+        narrowed: Option<Value>,
+    ) -> Result<Vec<Nic>> {
+        let filters = [filter("vpc-id", [&self.cluster.vpc_id])].into_iter().chain(narrowed);
+        let request = json!({"Filters": Vec::from_iter(filters)});
+        self.client.list(DESCRIBE_NETWORK_INTERFACES, request, "NetworkInterfaceSet").await
     }
 
     fn owns(&self, assigned: &PrivateAddress) -> bool {
