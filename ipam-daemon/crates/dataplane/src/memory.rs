@@ -14,20 +14,19 @@ pub fn return_free_memory() {
 /// next ones from a heap that it cannot shrink.
 pub fn return_large_blocks_at_once() {
     #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code, reason = "no crate wraps mallopt")]
-    // SAFETY: it takes no pointer, and is called before the process has a second thread.
-    unsafe {
-        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 256 * 1024);
-    }
+    tune(nix::libc::M_MMAP_THRESHOLD, 256 * 1024);
 }
 
 /// Lets each thread use what another has freed. They then wait for each other at times, which would
 /// slow a node daemon's bursts by half.
 pub fn share_one_heap() {
     #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code, reason = "no crate wraps mallopt")]
+    tune(nix::libc::M_ARENA_MAX, 1);
+}
+
+#[cfg(target_env = "gnu")]
+#[expect(unsafe_code, reason = "no crate wraps mallopt")]
+fn tune(parameter: i32, value: i32) {
     // SAFETY: it takes no pointer, and is called before the process has a second thread.
-    unsafe {
-        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
-    }
+    unsafe { nix::libc::mallopt(parameter, value) };
 }

@@ -9,7 +9,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::exchange::{Freshness, Next, Reply, StoreRequest, Versioned};
-use crate::Claim;
 
 const ROUNDS: u32 = 4;
 
@@ -79,8 +78,7 @@ impl<S: Versioned> Fencing<S> {
     /// The writes that will follow the present one, whatever the replies, if it is resumed at `now`.
     /// Each is of another claim and rests on the same answer, so they may be made together.
     pub fn further_writes(&self, now: Timestamp) -> Vec<StoreRequest<S>> {
-        let write = |it: &S| Some(StoreRequest::Replace(it.clone(), self.cleared(it, now)?));
-        self.left.iter().filter_map(write).collect()
+        self.left.iter().filter_map(|claim| self.write_for(claim, now)).collect()
     }
 
     fn begin_round(&mut self) -> Step<S> {
@@ -99,20 +97,23 @@ impl<S: Versioned> Fencing<S> {
         Next::Request(FenceRequest::IsOff)
     }
 
-    fn cleared(&self, claim: &Claim, now: Timestamp) -> Option<Claim> {
-        let Some(Lapse { silence, pods }) = &self.lapse else {
-            return claim.fenced(&self.node, now);
+    fn write_for(&self, claim: &S, now: Timestamp) -> Option<StoreRequest<S>> {
+        let cleared = match &self.lapse {
+            None => claim.fenced(&self.node, now),
+            Some(Lapse { silence, pods }) => {
+                let is_named = pods.contains(&claim.holder.as_ref()?.pod_uid);
+                claim.failed_over(&self.node, *silence, now).filter(|_| is_named)
+            }
         };
-        let is_named = pods.contains(&claim.holder.as_ref()?.pod_uid);
-        claim.failed_over(&self.node, *silence, now).filter(|_| is_named)
+        Some(StoreRequest::Replace(claim.clone(), cleared?))
     }
 
     fn clear_next(&mut self, contended: bool, now: Timestamp) -> Step<S> {
         self.stage = Stage::Clearing { contended };
         while !self.left.is_empty() {
             let claim = self.left.remove(0);
-            if let Some(next) = self.cleared(&claim, now) {
-                return Next::Request(FenceRequest::Store(StoreRequest::Replace(claim, next)));
+            if let Some(write) = self.write_for(&claim, now) {
+                return Next::Request(FenceRequest::Store(write));
             }
         }
         if contended && self.round < ROUNDS { self.begin_round() } else { Next::Done(()) }
