@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipkeeper_api::IpClaim;
-use ipkeeper_kube::{Cache, Changes, IpNodeView, NodeView, Table, named, selector};
+use ipkeeper_kube::{Cache, Changes, IpNodeView, NodeView, Table, named, numerous, selector};
 use ipkeeper_store::{Filter, Stored};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
@@ -60,9 +60,9 @@ impl Peers {
     }
 
     async fn watch_nodes(&self, client: &Client) {
-        let paged = Config::default().page_size(NODES_PER_PAGE);
+        let config = numerous().page_size(NODES_PER_PAGE);
         let keep = |node| Some(NodeView::new(node).for_routing());
-        self.nodes.follow(Api::all(client.clone()), paged, keep).await;
+        self.nodes.follow(Api::all(client.clone()), config, keep).await;
     }
 
     /// A kubelet's report changes no IPNode, so this way it costs nothing.

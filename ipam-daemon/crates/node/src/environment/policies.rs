@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipkeeper_kube::{Cache, Changes, Labels, PAGE_SIZE, Table, key, list_pages, numerous};
+use ipkeeper_kube::{Cache, Changes, Labels, Table, key, list_pages, numerous};
 use ipkeeper_policy::{Member, Policy, Profile};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::api::ListParams;
@@ -46,7 +46,7 @@ impl Policies {
     }
 
     pub(super) async fn follow(&self) {
-        let (api, config) = (Api::all(self.client.clone()), Config::default().page_size(PAGE_SIZE));
+        let (api, config) = (Api::all(self.client.clone()), numerous());
         tokio::join!(self.policies.follow(api, config, |it| Some(Policy::new(it))), async {
             loop {
                 self.until_any(true).await;
