@@ -164,6 +164,11 @@ spec:
                 description: How many addresses there are, in decimal, since an IPv6
                   pool outgrows 64 bits.
                 type: string
+              unlisted:
+                description: In an IPSubnet, the widest ranges that no StaticIP lists,
+                  whether they are free or not.
+                nullable: true
+                type: string
               used:
                 description: 'Addresses that pods hold, out of all: "2/3".'
                 type: string
@@ -681,6 +686,11 @@ spec:
                 description: How many addresses there are, in decimal, since an IPv6
                   pool outgrows 64 bits.
                 type: string
+              unlisted:
+                description: In an IPSubnet, the widest ranges that no StaticIP lists,
+                  whether they are free or not.
+                nullable: true
+                type: string
               used:
                 description: 'Addresses that pods hold, out of all: "2/3".'
                 type: string
@@ -1099,8 +1109,8 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
-        description: The claims of one owner, MAC, namespace or node. Only ipkeeper
-          writes these, and it rebuilds them from the claims.
+        description: The claims of one owner, MAC, namespace, node or block of addresses.
+          Only ipkeeper writes these, and it rebuilds them from the claims.
         properties:
           spec:
             properties:
@@ -1142,7 +1152,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: 'By a claim''s name, with "/REPLICA" if it has one: listed,
-                  held, idle or leaving. For a node, the claim''s version.'
+                  held, idle or leaving. For a node, the claim''s version. For a block,
+                  a bit for each of 128 addresses from that one on, in hexadecimal.'
                 type: object
             type: object
         required:

@@ -18,10 +18,10 @@ pub const CLUSTER_INDEX: &str = "cluster";
     kind = "IPIndex",
     plural = "ipindexes",
     root = "IpIndex",
-    doc = "The claims of one owner, MAC, namespace or node. Only ipkeeper writes these, and it rebuilds them from the claims."
+    doc = "The claims of one owner, MAC, namespace, node or block of addresses. Only ipkeeper writes these, and it rebuilds them from the claims."
 )]
 pub struct IpIndexSpec {
-    /// By a claim's name, with "/REPLICA" if it has one: listed, held, idle or leaving. For a node, the claim's version.
+    /// By a claim's name, with "/REPLICA" if it has one: listed, held, idle or leaving. For a node, the claim's version. For a block, a bit for each of 128 addresses from that one on, in hexadecimal.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub entries: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]

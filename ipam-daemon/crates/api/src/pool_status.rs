@@ -22,6 +22,9 @@ pub struct PoolStatus {
     /// Some ranges that were free a moment ago. Nodes try these first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub free: Option<String>,
+    /// In an IPSubnet, the widest ranges that no StaticIP lists, whether they are free or not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlisted: Option<String>,
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
@@ -49,5 +52,9 @@ pub struct Condition {
 impl PoolStatus {
     pub fn hint(&self) -> Option<AddressSet> {
         AddressSet::parse(self.free.as_deref()?).ok()
+    }
+
+    pub fn unlisted(&self) -> Option<AddressSet> {
+        AddressSet::parse(self.unlisted.as_deref()?).ok()
     }
 }

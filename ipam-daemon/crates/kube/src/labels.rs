@@ -50,7 +50,7 @@ pub(super) fn selector_of(name: &IndexName) -> String {
     match name {
         IndexName::Owner(label) => format!("{OWNER}={label}"),
         IndexName::Mac(label) => format!("{MAC}={label}"),
-        IndexName::Namespace(label) => format!("{NAMESPACE_LABEL}={label}"),
+        IndexName::Namespace(label, _) => format!("{NAMESPACE_LABEL}={label}"),
     }
 }
 

@@ -1,35 +1,61 @@
 //! How many addresses a namespace may still have in the IPSubnets that have a `namespaceLimit`.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 
 use crate::digest::digest;
-use crate::{AddressSet, Diagnosis, Family, Reason, Subnet};
+use crate::{AddressSet, Diagnosis, Family, IndexName, Reason, Subnet, claim_name};
 
-/// The index of a namespace is written whole for each new address, so higher limits have none.
-const HIGHEST_INDEXED_LIMIT: u32 = 2000;
+/// An index is written whole for each new address, so a higher limit spreads it over more parts.
+const ENTRIES_PER_PART: u32 = 2000;
+/// Every part is read for each new address.
+const MOST_PARTS: u32 = 64;
 
-/// The networks in which the claims of each namespace are listed in an index.
+/// The networks in which the claims of each namespace are listed in an index, by its number of parts.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct IndexedLimits(pub AddressSet);
+pub struct IndexedLimits(BTreeMap<u32, AddressSet>);
 
 impl IndexedLimits {
     pub fn of<'a>(subnets: impl IntoIterator<Item = &'a Subnet>) -> Self {
-        let is_indexed =
-            |it: &&Subnet| it.namespace_limit.is_some_and(|it| it <= HIGHEST_INDEXED_LIMIT);
-        Self(
-            subnets
-                .into_iter()
-                .filter(is_indexed)
-                .flat_map(|it| it.networks.iter().copied())
-                .collect(),
-        )
+        let mut networks = BTreeMap::<_, AddressSet>::new();
+        for subnet in subnets {
+            let Some(limit) = subnet.namespace_limit else { continue };
+            let most = limit.min(subnet.addresses().count().try_into().unwrap_or(u32::MAX));
+            let parts = most.div_ceil(ENTRIES_PER_PART).clamp(1, MOST_PARTS);
+            networks.entry(parts).or_default().add_all(&subnet.addresses());
+        }
+        Self(networks)
     }
 
-    /// Shows a daemon that the controller means the same networks. It is 0 only if there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Where a namespace's claim of this address is listed, if a limit counts it.
+    pub fn index_of(&self, namespace: &str, address: IpAddr) -> Option<IndexName> {
+        let part = self.part_of(address)?;
+        Some(IndexName::of_namespace(namespace, part))
+    }
+
+    pub fn part_of(&self, address: IpAddr) -> Option<u32> {
+        let (parts, _) = self.0.iter().rfind(|(_, networks)| networks.contains(address))?;
+        Some(digest(&[&claim_name(address)]) as u32 % parts)
+    }
+
+    /// The parts that can list a claim which the allowance counts.
+    pub fn indexes_for(&self, namespace: &str, allowance: &Allowance) -> Vec<IndexName> {
+        let is_counted =
+            |it: &AddressSet| allowance.0.iter().any(|share| it.overlaps(share.network));
+        let parts = self.0.iter().rfind(|(_, networks)| is_counted(networks)).map_or(0, |it| *it.0);
+        (0..parts).map(|part| IndexName::of_namespace(namespace, part)).collect()
+    }
+
+    /// Shows a daemon that the controller means the same indexes. It is 0 only if there are none.
     pub fn fingerprint(&self) -> i32 {
-        if self.0.is_empty() { 0 } else { (digest(&[&self.0.to_string()]) >> 34) as i32 | 1 }
+        let texts = self.0.iter().map(|(parts, networks)| format!("{parts}:{networks};"));
+        if self.is_empty() { 0 } else { (digest(&[&String::from_iter(texts)]) >> 34) as i32 | 1 }
     }
 }
 
@@ -81,10 +107,6 @@ impl Allowance {
 
     pub fn is_unlimited(&self) -> bool {
         self.0.is_empty()
-    }
-
-    pub fn is_indexed(&self) -> bool {
-        self.0.iter().all(|share| share.limit <= HIGHEST_INDEXED_LIMIT.into())
     }
 
     /// `claimed` are the namespace's addresses, held or reserved, from whatever pool.

@@ -27,8 +27,8 @@ pub enum Lookup {
 pub enum IndexName {
     Owner(String),
     Mac(String),
-    /// It lists only the claims that a limit counts.
-    Namespace(String),
+    /// One part of a namespace's index, which lists only the claims that a limit counts.
+    Namespace(String, u32),
 }
 
 impl IndexName {
@@ -40,15 +40,15 @@ impl IndexName {
         Self::Mac(mac.label())
     }
 
-    pub fn of_namespace(name: &str) -> Self {
-        Self::Namespace(Owner::label_of_namespace(name))
+    pub(crate) fn of_namespace(name: &str, part: u32) -> Self {
+        Self::Namespace(Owner::label_of_namespace(name), part)
     }
 
     /// The entry that a claim has in this index, if it belongs there.
     pub fn entry_of(&self, claim: &Claim) -> Option<IndexEntry> {
-        if let Self::Namespace(_) = self {
+        if let Self::Namespace(label, _) = self {
             let entry = IndexEntry { address: claim.address, replica: String::new() };
-            return (Self::of_namespace(&claim.owner.namespace) == *self).then_some(entry);
+            return (Owner::label_of_namespace(&claim.owner.namespace) == *label).then_some(entry);
         }
         IndexEntry::all_of(claim).into_iter().find(|(name, _)| name == self).map(|(_, entry)| entry)
     }
@@ -57,7 +57,10 @@ impl IndexName {
         match name.split_once('-')? {
             ("owner", label) => Some(Self::Owner(label.to_owned())),
             ("mac", label) => Some(Self::Mac(label.to_owned())),
-            ("namespace", label) => Some(Self::Namespace(label.to_owned())),
+            ("namespace", rest) => {
+                let (label, part) = rest.split_once('-')?;
+                Some(Self::Namespace(label.to_owned(), part.parse().ok()?))
+            }
             _ => None,
         }
     }
@@ -68,7 +71,7 @@ impl fmt::Display for IndexName {
         match self {
             Self::Owner(label) => write!(f, "owner-{label}"),
             Self::Mac(label) => write!(f, "mac-{label}"),
-            Self::Namespace(label) => write!(f, "namespace-{label}"),
+            Self::Namespace(label, part) => write!(f, "namespace-{label}-{part}"),
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod address;
 mod allowance;
+mod block;
 mod candidates;
 mod choice;
 mod claim;
@@ -49,6 +50,7 @@ mod workload;
 
 pub use address::{Family, claim_name, parse_address, parse_claim_name};
 pub use allowance::{Allowance, IndexedLimits};
+pub use block::{Block, ClaimedRows, Rows};
 pub use candidates::{Candidates, Preference};
 pub use choice::{Choice, Obstacle, choose, pod_in_sentence, surplus, verify};
 pub use claim::{Claim, ClaimRecord, Claimant, Evidence, Holder, Successor};

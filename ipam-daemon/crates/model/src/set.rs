@@ -12,7 +12,7 @@ use ipnetwork::IpNetwork;
 use crate::Family;
 use crate::address::{from_key, key, span};
 
-/// How many ranges a pool's status may list as free.
+/// How many ranges of a family one field of a pool's status may list.
 const HINT_RANGES: usize = 128;
 
 /// The first and the last key of a range.
@@ -149,6 +149,11 @@ impl AddressSet {
         }
         let ranges = widest.into_iter().flatten().map(|(_, (first, last))| first..=last);
         (count, Self::of_ranges(ranges))
+    }
+
+    /// Whether a summary that came out as this set may have left ranges out.
+    pub fn may_be_cut_short(&self) -> bool {
+        Family::ALL.into_iter().any(|family| self.within(family.keys()).count() >= HINT_RANGES)
     }
 
     fn each_range_outside(&self, other: &Self, mut visit: impl FnMut(Bounds)) {

@@ -12,6 +12,10 @@ const NAMED: usize = 3;
 #[derive(Debug, Clone, Default)]
 pub struct SetAside {
     lists: Vec<(PoolRef, AddressSet)>,
+    /// What lists that were not read may have.
+    unread: AddressSet,
+    /// Whether some of that may be in no list after all.
+    is_rough: bool,
     all: OnceLock<AddressSet>,
 }
 
@@ -27,12 +31,25 @@ impl SetAside {
     /// Each StaticIP comes with the part of its list that its namespace may use. Only the list
     /// counts, since a pool with a bad gateway still means to keep its addresses.
     pub fn new(lists: Vec<(PoolRef, AddressSet)>) -> Self {
-        Self { lists, all: OnceLock::new() }
+        Self { lists, ..Self::default() }
+    }
+
+    /// What is set aside in an IPSubnet, from one namespace's lists and the subnet's status. Its
+    /// `unlisted` ranges may leave narrow ones out, but then the free ones show what is left.
+    pub fn in_subnet(
+        subnet: &AddressSet,
+        lists: Vec<(PoolRef, AddressSet)>,
+        [unlisted, free]: [&AddressSet; 2],
+    ) -> Self {
+        let (read, is_rough) = (Self::new(lists), unlisted.may_be_cut_short());
+        let unread = subnet.difference(unlisted).difference(free).difference(read.addresses());
+        Self { lists: read.lists, unread, is_rough, all: OnceLock::new() }
     }
 
     pub fn addresses(&self) -> &AddressSet {
         self.all.get_or_init(|| {
-            AddressSet::union_of(&Vec::from_iter(self.lists.iter().map(|(_, list)| list.clone())))
+            let lists = self.lists.iter().map(|(_, list)| list).chain([&self.unread]);
+            AddressSet::union_of(&Vec::from_iter(lists.cloned()))
         })
     }
 
@@ -43,7 +60,9 @@ impl SetAside {
         let mut shares: Vec<_> = shares.filter(|(count, _)| *count > 0).collect();
         shares.sort_by_key(|&(count, pool)| (Reverse(count), pool));
         let pools: Vec<_> = shares.into_iter().map(|(_, pool)| pool.clone()).collect();
-        (!pools.is_empty()).then_some(Withholders { pools, has_hidden: false })
+        let has_hidden =
+            !self.unread.intersection(addresses).is_empty() && (pools.is_empty() || !self.is_rough);
+        (has_hidden || !pools.is_empty()).then_some(Withholders { pools, has_hidden })
     }
 
     /// Why a pool can hand out none of `usable` in one family, as an owner may be told.

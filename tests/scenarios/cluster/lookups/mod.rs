@@ -2,6 +2,7 @@
 
 mod claims;
 mod nodes;
+mod shortage;
 
 use ipkeeper_tests::audit::{Audit, DAEMON, Mark};
 use ipkeeper_tests::*;

@@ -6,11 +6,11 @@ use std::{
 };
 
 use ipkeeper_kube::{Change, NODE_INDEX_PREFIX, Table, key, node_index_name};
-use ipkeeper_model::{IndexEntry, IndexName, IndexedLimits, claim_name};
+use ipkeeper_model::{Block, IndexEntry, IndexName, IndexedLimits, claim_name};
 use ipkeeper_store::Stored;
 use tokio::time::Instant;
 
-use super::{needs, view::IndexView, work::Work};
+use super::{blocks::Blocks, needs, view::IndexView, work::Work};
 use crate::{shelves::Shelves, snapshot::Snapshot};
 
 /// A node writes its claim long before this. Pruning sooner would be safe, but would cost it a write.
@@ -22,6 +22,7 @@ pub struct Keeper {
     listed: Shelves<String, Stored>,
     limited: Shelves<String, Stored>,
     on_node: Shelves<String, Stored>,
+    blocks: Blocks,
     relays: bool,
     limits: IndexedLimits,
     /// The names that have just changed go before those left over from earlier passes.
@@ -44,13 +45,14 @@ impl Keeper {
             self.fresh.extend(self.on_node.apply(change, node_of));
         }
         self.take_in_limited(claims);
-        self.fresh.extend(indexes.iter().map(|change| change.key.1.clone()));
+        self.blocks.take_in(claims, indexes);
+        let names = indexes.iter().map(|change| &change.key.1);
+        self.fresh.extend(names.filter(|name| Block::parse(name).is_none()).cloned());
     }
 
     fn take_in_limited(&mut self, claims: &[Change<Stored>]) {
         let index_of = |claim: &Stored| {
-            let is_limited = self.limits.0.contains(claim.address);
-            is_limited.then(|| IndexName::of_namespace(&claim.owner.namespace).to_string())
+            self.limits.index_of(&claim.owner.namespace, claim.address).map(|it| it.to_string())
         };
         for change in claims {
             let names = self.limited.apply(change, index_of);
@@ -98,7 +100,7 @@ impl Keeper {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.unused.values().map(|(due, _)| *due).min()
+        self.unused.values().map(|(due, _)| *due).chain(self.blocks.next_deadline()).min()
     }
 
     pub fn due(
@@ -109,6 +111,7 @@ impl Keeper {
     ) -> Vec<(String, Work)> {
         let ripe = self.unused.iter().filter(|(_, (due, _))| *due <= now);
         self.backlog.extend(ripe.map(|(name, _)| name.clone()));
+        self.fresh.extend(self.blocks.take_due(now).iter().map(Block::to_string));
         let mut found = BTreeMap::new();
         while found.len() < most
             && let Some(name) = self.fresh.pop_first().or_else(|| self.backlog.pop_first())
@@ -118,7 +121,7 @@ impl Keeper {
             let work = match IndexName::parse(&name) {
                 Some(index) => self.for_claims(index, view, snapshot, now),
                 None if name.starts_with(NODE_INDEX_PREFIX) => self.for_node(&name, view),
-                None => None,
+                None => Block::parse(&name).and_then(|it| for_texts(view, self.blocks.rows(it))),
             };
             found.extend(work.map(|work| (name, work)));
         }
@@ -127,13 +130,8 @@ impl Keeper {
     }
 
     fn for_node(&self, name: &str, view: Option<&IndexView>) -> Option<Work> {
-        let (claims, none) = (self.on_node.get(name), BTreeMap::new());
-        if claims.is_empty() || !self.relays {
-            return view.map(|_| Work::Delete);
-        }
-        let versions = if let Some(IndexView::Node(versions)) = view { versions } else { &none };
-        let edits = needs::of_node(versions, claims);
-        (!edits.is_empty()).then_some(Work::Edit { edits, missing: Vec::new() })
+        let claims = self.on_node.get(name).iter().filter(|_| self.relays);
+        for_texts(view, claims.map(|it| (claim_name(it.address), it.version.clone())).collect())
     }
 
     fn for_claims(
@@ -146,18 +144,23 @@ impl Keeper {
         let name = index.to_string();
         let entries = if let Some(IndexView::Claims(entries)) = view { &**entries } else { &[] };
         let is_ready = |node: &str| snapshot.node(node).is_some_and(|node| node.ready);
-        let is_of_namespace = matches!(index, IndexName::Namespace(_));
-        let claims = if is_of_namespace { self.limited.get(&name) } else { self.listed.get(&name) };
+        let part = if let IndexName::Namespace(_, part) = index { Some(part) } else { None };
+        let claims = if part.is_some() { self.limited.get(&name) } else { self.listed.get(&name) };
         let mut needs = needs::of_index(&index, entries, claims, is_ready);
-        if is_of_namespace {
-            if self.limits.0.is_empty() {
-                self.unused.remove(&name);
+        if part.is_some() {
+            if self.limits.is_empty() {
                 return view.map(|_| Work::Delete);
             }
-            // A node writes such an entry after its claim, so one that is missing is no sign of harm.
+            // A node writes such an entry after its claim. So one that is missing is no sign of
+            // harm, and one with no claim can go at once, which gives the namespace its room back.
             needs.missing.clear();
-            let unlimited = needs.unused.extract_if(.., |it| !self.limits.0.contains(it.address));
-            needs.edits.extend(unlimited.map(|entry| (entry.to_string(), None)));
+            for entry in needs.unused.drain(..) {
+                if self.limits.part_of(entry.address) == part {
+                    needs.ended.push(entry);
+                } else {
+                    needs.edits.insert(entry.to_string(), None);
+                }
+            }
         }
         for entries in [&mut needs.ended, &mut needs.unused] {
             entries.retain(|it| {
@@ -180,4 +183,13 @@ impl Keeper {
         }
         (!needs.ended.is_empty()).then_some(Work::Prune(index, needs.ended))
     }
+}
+
+fn for_texts(view: Option<&IndexView>, wanted: BTreeMap<String, String>) -> Option<Work> {
+    if wanted.is_empty() {
+        return view.map(|_| Work::Delete);
+    }
+    let found = if let Some(IndexView::Texts(found)) = view { found } else { &BTreeMap::new() };
+    let edits = needs::of_texts(found, wanted);
+    (!edits.is_empty()).then_some(Work::Edit { edits, missing: Vec::new() })
 }

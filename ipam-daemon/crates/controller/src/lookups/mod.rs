@@ -1,6 +1,7 @@
 //! The leader's loop for the IPIndexes, by which daemons find claims by name. It repairs and prunes
 //! them, and tells the daemons when they may rely on them.
 
+mod blocks;
 mod keeper;
 mod needs;
 mod view;

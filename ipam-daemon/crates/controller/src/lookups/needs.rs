@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ipkeeper_kube::EntryEdits;
-use ipkeeper_model::{EntryState, FEW_ENTRIES, IndexEntry, IndexName, claim_name};
+use ipkeeper_model::{EntryState, FEW_ENTRIES, IndexEntry, IndexName};
 use ipkeeper_store::Stored;
 
 #[derive(Debug, Default, PartialEq)]
@@ -60,15 +60,10 @@ fn telling(claims: &[Arc<Stored>], is_node_ready: impl Fn(&str) -> bool) -> Vec<
     ends.chain(stranded.map(|(_, claim)| claim).min_by_key(|claim| claim.address)).collect()
 }
 
-pub fn of_node(versions: &BTreeMap<String, String>, claims: &[Arc<Stored>]) -> EntryEdits {
-    let mut edits: EntryEdits = versions.keys().map(|name| (name.clone(), None)).collect();
-    for claim in claims {
-        let name = claim_name(claim.address);
-        if versions.get(&name) == Some(&claim.version) {
-            edits.remove(&name);
-        } else {
-            edits.insert(name, Some(claim.version.clone()));
-        }
-    }
+pub fn of_texts(found: &BTreeMap<String, String>, wanted: BTreeMap<String, String>) -> EntryEdits {
+    let gone = found.keys().filter(|key| !wanted.contains_key(*key));
+    let mut edits: EntryEdits = gone.map(|key| (key.clone(), None)).collect();
+    let changed = wanted.into_iter().filter(|(key, text)| found.get(key) != Some(text));
+    edits.extend(changed.map(|(key, text)| (key, Some(text))));
     edits
 }

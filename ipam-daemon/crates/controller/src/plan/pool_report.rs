@@ -49,6 +49,7 @@ impl PoolReport {
             held: usage.held.try_into().ok(),
             reserved: usage.reserved.try_into().ok(),
             free: Some(usage.hint.to_string()),
+            unlisted: None,
             observed_generation: generation,
             conditions: self.conditions().map(condition).into(),
         }

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use ipkeeper_api::{PoolStatus, StaticIp};
 use ipkeeper_kube::key;
 use ipkeeper_model::{
-    Diagnosis, Explain, InputError, Pool, PoolRef, Reason, Refusal, Restriction, Site,
+    AddressSet, Diagnosis, Explain, Family, InputError, Pool, PoolRef, Reason, Refusal,
+    Restriction, Site,
 };
 use kube::Resource;
 
@@ -56,9 +57,12 @@ pub fn subnet(index: &ClusterIndex<'_>, name: &str, plan: &mut Plan) {
     let snapshot = index.snapshot;
     let is_readable = snapshot.unreadable.get("IPSubnet", "", name).is_none();
     let Some(object) = snapshot.subnets.get(&key("", name)).filter(|_| is_readable) else { return };
+    let mut unlisted = AddressSet::default();
     let mut report = match object.subnet() {
         Ok(subnet) => {
             let pool = UsablePool::new(Pool::of_subnet(&subnet), index.any_site());
+            (_, unlisted) =
+                pool.addresses.summary_of_difference(index.occupancy.set_aside.addresses());
             report_on(index, &pool, &index.ledger.subnet_overlaps)
         }
         Err(error) => report_on_unreadable(index, PoolRef::Subnet(name.to_owned()), Some(&error)),
@@ -71,6 +75,7 @@ pub fn subnet(index: &ClusterIndex<'_>, name: &str, plan: &mut Plan) {
         ));
     }
     let status = report.status(object.meta().generation, object.status.as_ref(), snapshot.now);
+    let status = PoolStatus { unlisted: Some(unlisted.to_string()), ..status };
     plan.pools.push(report);
     if object.status.as_ref() != Some(&status) {
         let is_routine = object.status.as_ref().is_some_and(|old| may_wait(index, old, &status));
@@ -85,11 +90,18 @@ pub fn subnet(index: &ClusterIndex<'_>, name: &str, plan: &mut Plan) {
     }
 }
 
-/// Daemons trust that the free ranges leave out what StaticIPs list, so that news cannot wait.
+/// Daemons keep to the unlisted and the free ranges. So news cannot wait if those have an address
+/// that a StaticIP lists, or if they hide all that is free.
 fn may_wait(index: &ClusterIndex<'_>, old: &PoolStatus, new: &PoolStatus) -> bool {
-    let set_aside = index.occupancy.set_aside.addresses();
-    (old.observed_generation, &old.conditions) == (new.observed_generation, &new.conditions)
-        && old.hint().is_some_and(|hint| hint.intersection(set_aside).is_empty())
+    let (Some(unlisted), Some(hint), Some(free)) = (old.unlisted(), old.hint(), new.hint()) else {
+        return false;
+    };
+    let mut in_reach = hint.difference(index.occupancy.claimed());
+    in_reach.add_all(&unlisted.intersection(&free));
+    (old.observed_generation, &old.conditions, &old.unlisted)
+        == (new.observed_generation, &new.conditions, &new.unlisted)
+        && hint.intersection(index.occupancy.set_aside.addresses()).is_empty()
+        && Family::ALL.into_iter().all(|it| in_reach.has_family(it) || !free.has_family(it))
 }
 
 fn report_on(index: &ClusterIndex<'_>, pool: &UsablePool, overlaps: &Overlaps) -> PoolReport {

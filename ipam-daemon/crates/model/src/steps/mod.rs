@@ -1,4 +1,5 @@
-//! The order of the steps by which an address is acquired, fenced and handed over, and an index pruned.
+//! The order of the steps by which an address is acquired, fenced and handed over, and an index
+//! counted and pruned.
 //!
 //! Each procedure is a machine that does no I/O. `start` gives its first request, and `resume` takes
 //! the reply and gives the next request or the outcome. The daemon and the controller only perform
@@ -9,6 +10,7 @@
 //! reply that does not fit its request counts as a conflict, which never grants anything.
 
 mod acquire;
+mod count;
 mod evict;
 mod exchange;
 mod fence;
@@ -16,6 +18,7 @@ mod prune;
 mod undo;
 
 pub use acquire::{AcquireInput, AcquireOutcome, AcquireRequest, Acquisition, Denial, Knowledge};
+pub use count::Counting;
 pub use evict::{EvictOutcome, EvictRequest, Evicting};
 pub use exchange::{AddressInUse, Freshness, Next, Occupant, Reply, StoreRequest, Versioned};
 pub use fence::{FenceRequest, Fencing, Lapse};

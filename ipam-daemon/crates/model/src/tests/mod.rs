@@ -6,6 +6,7 @@ mod give_up;
 mod history;
 mod links;
 mod lists;
+mod lookups;
 mod pools;
 mod protocol;
 mod replicas;

@@ -75,6 +75,7 @@ fn usual(request: AcquireRequest<Read>) -> Reply<Read> {
         AcquireRequest::HoldsClaims => Reply::No,
         AcquireRequest::SampleOwned => Reply::Sample(Vec::new(), AddressSet::default()),
         AcquireRequest::ListSetAside => Reply::Addresses(AddressSet::default()),
+        AcquireRequest::Survey(Knowledge::Blocks, _) => Reply::No,
         AcquireRequest::Survey(_, untried) => Reply::Addresses(untried),
         AcquireRequest::Probe(_) => Reply::InUse(Vec::new()),
         _ => Reply::Done,
@@ -167,9 +168,31 @@ fn a_large_pool_turns_to_a_costlier_source_after_twelve_misses() {
             other => all_claimed(other),
         });
     let misses = "get ".repeat(12);
-    assert_eq!(requests, format!("owned:Cached Hint create {misses}PoolsClaims {misses}AllClaims"));
+    assert_eq!(
+        requests,
+        format!("owned:Cached Hint create {misses}Blocks PoolsClaims {misses}AllClaims")
+    );
     let exhausted = Obstacle::Exhausted(PoolRef::Requested, Family::V4);
     assert_eq!(outcome, AcquireOutcome::Denied(Denial::Hindered(exhausted)));
+}
+
+#[test]
+fn blocks_are_asked_again_until_they_have_nothing_or_prove_far_behind() {
+    let search = |list, free: fn(&AddressSet) -> AddressSet| {
+        let (requests, _) = acquire(&resolved(&owner("Pod", "a"), list), |request| match request {
+            AcquireRequest::Survey(Knowledge::Blocks, it) => Some(Ok(Reply::Addresses(free(it)))),
+            AcquireRequest::Survey(..) => Some(Ok(Reply::Addresses(set("")))),
+            other => all_claimed(other),
+        });
+        requests
+    };
+    let one_by_one = |untried: &AddressSet| {
+        untried.intersection(&set("10.0.0.7,10.0.0.9")).first().into_iter().collect()
+    };
+    assert_eq!(search(LARGE, one_by_one), "owned:Cached Hint Blocks create get Blocks get Blocks");
+    let misses = "get ".repeat(256);
+    let expected = format!("owned:Cached Hint Blocks create {misses}PoolsClaims");
+    assert_eq!(search("10.0.0.1-10.0.9.1", AddressSet::clone), expected);
 }
 
 #[test]
@@ -177,7 +200,7 @@ fn a_full_pool_is_reported_only_after_all_of_the_owners_claims_are_listed() {
     let (requests, _) = acquire(&resolved(&owner("Deployment", "a"), LARGE), |request| {
         matches!(request, AcquireRequest::Survey(..)).then(|| Ok(Reply::Addresses(set(""))))
     });
-    assert_eq!(requests, "vacant:Cached Hint PoolsClaims owned:Cached Hint PoolsClaims");
+    assert_eq!(requests, "vacant:Cached Hint Blocks owned:Cached Hint Blocks");
 }
 
 #[test]

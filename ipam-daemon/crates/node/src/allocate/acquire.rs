@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use ipkeeper_model::steps::{
-    self, AcquireInput, AcquireOutcome, AcquireRequest, Acquisition, AddressInUse, Denial,
-    Knowledge, Next, Occupant, Reply, StoreRequest, Undo,
+    self, AcquireInput, AcquireOutcome, AcquireRequest, Acquisition, AddressInUse, Denial, Next,
+    Occupant, Reply, StoreRequest, Undo,
 };
 use ipkeeper_model::{
-    AddressSet, Candidates, Claim, Holder, Leased, Mac, Obstacle, Pool, Reason, Resolved, SetAside,
+    AddressSet, Candidates, Claim, Holder, Leased, Mac, Obstacle, Reason, Resolved, SetAside,
     pod_in_sentence,
 };
 use ipkeeper_store::{Error, Store, Stored, conflict_as_reply, perform, send};
@@ -182,7 +182,7 @@ impl Acquirer {
                 .await
                 .map(|()| Reply::Done)?,
             AcquireRequest::ListSetAside => {
-                let mut withheld = self.set_aside_at_first(resolved, notes.candidates).await?;
+                let mut withheld = self.set_aside(resolved).await?.addresses().clone();
                 if interface.network.has_ranges() {
                     let (pods, range) = (self.environment.pods(), resolved.pool.addresses());
                     withheld.add_all(&pods.unclaimed_in(&range).await?);
@@ -190,12 +190,9 @@ impl Acquirer {
                 Reply::Addresses(withheld)
             }
             AcquireRequest::Survey(source, untried) => {
-                let mut untried = untried.difference(&self.machine.granted());
-                if *source != Knowledge::Hint {
-                    untried =
-                        untried.difference(self.set_aside_from(&resolved.pool).await?.addresses());
-                }
-                Reply::Addresses(believed_free(store, resolved, *source, &untried).await?)
+                let untried = untried.difference(&self.machine.granted());
+                let free = believed_free(claims, resolved, *source, &untried).await?;
+                free.map_or(Reply::No, Reply::Addresses)
             }
             AcquireRequest::MayBeWired(claim) => self.machine.may_be_wired(claim).await.into(),
             AcquireRequest::Probe(addresses) => {
@@ -213,29 +210,15 @@ impl Acquirer {
         })
     }
 
-    /// A large IPSubnet is searched by its hint first, which leaves out what StaticIPs list.
-    async fn set_aside_at_first(
-        &self,
-        resolved: &Resolved,
-        candidates: &[Candidates],
-    ) -> Result<AddressSet, Error> {
-        let (pools, namespace) = (self.environment.pools(), &resolved.request.owner.namespace);
-        if resolved.pool.reference.is_subnet()
-            && resolved.hint.is_some()
-            && !candidates.iter().any(Candidates::is_small)
-            && let Some(addresses) = pools.set_aside_beyond_hints(namespace).await?
-        {
-            return Ok(addresses);
-        }
-        Ok(self.set_aside_from(&resolved.pool).await?.addresses().clone())
-    }
-
     /// Only an IPSubnet leaves alone what StaticIPs list.
-    async fn set_aside_from(&self, pool: &Pool) -> Result<SetAside, Error> {
+    async fn set_aside(
+        &self,
+        Resolved { pool, request, .. }: &Resolved,
+    ) -> Result<SetAside, Error> {
         if !pool.reference.is_subnet() {
             return Ok(SetAside::default());
         }
-        self.environment.pools().set_aside().await
+        self.environment.pools().set_aside_in(pool, &request.owner.namespace).await
     }
 
     async fn answer_undo(&self, request: &StoreRequest<Stored>) -> Result<Reply<Stored>, Error> {
@@ -287,7 +270,7 @@ impl Acquirer {
         Ok(match denial {
             Denial::Refused(refusal) => Failure::refusing(refusal, owner),
             Denial::Hindered(Obstacle::Exhausted(pool, family)) => {
-                let set_aside = self.set_aside_from(&resolved.pool).await?;
+                let set_aside = self.set_aside(resolved).await?;
                 let usable = resolved.pool.usable(&resolved.site);
                 set_aside.exhaustion(owner, &pool, family, &usable).into()
             }

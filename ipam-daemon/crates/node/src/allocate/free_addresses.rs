@@ -2,17 +2,20 @@
 
 use ipkeeper_model::steps::Knowledge;
 use ipkeeper_model::{AddressSet, PoolRef, Resolved, Source};
-use ipkeeper_store::{Error, Filter, Store};
+use ipkeeper_store::{Error, Filter};
 
+use crate::environment::Claims;
+
+/// `None` if the store has no such source.
 pub async fn believed_free(
-    store: &dyn Store,
+    claims: &dyn Claims,
     resolved: &Resolved,
     source: Knowledge,
     untried: &AddressSet,
-) -> Result<AddressSet, Error> {
-    let pool = &resolved.pool.reference;
-    match source {
-        _ if untried.is_empty() => Ok(AddressSet::default()),
+) -> Result<Option<AddressSet>, Error> {
+    let (store, pool) = (claims.store(), &resolved.pool.reference);
+    Ok(Some(match source {
+        _ if untried.is_empty() => AddressSet::default(),
         Knowledge::Hint => {
             let mut hint = resolved.hint.clone();
             if let (Source::List(_), PoolRef::StaticIp { namespace, name }) =
@@ -23,9 +26,10 @@ pub async fn believed_free(
                     found => found?.and_then(|pool| pool.status?.hint()),
                 };
             }
-            Ok(hint.map_or_else(|| untried.clone(), |hint| hint.intersection(untried)))
+            hint.map_or_else(|| untried.clone(), |hint| hint.intersection(untried))
         }
-        Knowledge::PoolsClaims => Ok(untried.difference(&store.claimed(Filter::Pool(pool)).await?)),
-        Knowledge::AllClaims => Ok(untried.difference(&store.claimed(Filter::All).await?)),
-    }
+        Knowledge::Blocks => return claims.some_unclaimed(untried).await,
+        Knowledge::PoolsClaims => untried.difference(&store.claimed(Filter::Pool(pool)).await?),
+        Knowledge::AllClaims => untried.difference(&store.claimed(Filter::All).await?),
+    }))
 }

@@ -4,12 +4,14 @@
 //! Of two nodes that raced for the last place, the later sees the earlier and steps back before
 //! anything is wired. With no limit, nothing is read.
 //!
-//! The namespace's index may list too many claims but never too few. So they are counted there
-//! first, and by label only if that shows the limit to be reached.
+//! The namespace's index may list too many claims but never too few. So they are counted there,
+//! and by label only if that shows the limit to be reached while no controller prunes the index.
 
-use ipkeeper_model::steps::{AcquireRequest, Reply, StoreRequest};
-use ipkeeper_model::{Allowance, Index, IndexEntry, IndexName, IndexedLimits, Resolved};
-use ipkeeper_store::{Error, Filter, Freshness, Store, Stored};
+use std::net::IpAddr;
+
+use ipkeeper_model::steps::{AcquireRequest, Counting, Next, Reply, StoreRequest};
+use ipkeeper_model::{Allowance, IndexedLimits, Resolved};
+use ipkeeper_store::{Error, Filter, Freshness, Stored, perform};
 use jiff::Timestamp;
 
 use crate::environment::Claims;
@@ -19,7 +21,7 @@ use crate::locks::{Guard, KeyedLocks};
 type Answer = Result<Reply<Stored>, Failure>;
 
 pub struct LimitCheck<'a> {
-    store: &'a dyn Store,
+    claims: &'a dyn Claims,
     namespace: &'a String,
     allowance: Allowance,
     indexed: IndexedLimits,
@@ -39,9 +41,9 @@ impl<'a> LimitCheck<'a> {
         let subnets = resolved.site.subnets.iter().map(|(subnet, _)| subnet);
         let allowance = Allowance::new(subnets.clone(), resolved.pool.list.addresses());
         let indexed = IndexedLimits::of(subnets);
-        let trusts_index = allowance.is_indexed() && claims.has_indexes_for(&indexed);
-        let (store, namespace) = (claims.store(), &resolved.request.owner.namespace);
-        Self { store, namespace, allowance, indexed, trusts_index, turns, turn: None, veto: None }
+        let trusts_index = claims.has_indexes_for(&indexed);
+        let namespace = &resolved.request.owner.namespace;
+        Self { claims, namespace, allowance, indexed, trusts_index, turns, turn: None, veto: None }
     }
 
     /// The answer to the next request, if the last write must be undone. A conflict ends the round.
@@ -84,40 +86,49 @@ impl<'a> LimitCheck<'a> {
     }
 
     async fn count_before_search(&mut self) -> Result<(), Error> {
-        if let Some(indexes) = self.store.indexes().filter(|_| self.trusts_index)
-            && let Some(index) = indexes.index(&IndexName::of_namespace(self.namespace)).await?
-            && self.counted_in(&index).withheld().is_empty()
+        if self.count_by_name(None).await?
+            && (self.allowance.withheld().is_empty() || self.claims.has_current_indexes().await)
         {
             return Ok(());
         }
         self.count(Freshness::Cached).await
     }
 
-    /// Other nodes may trust the index before this one does, so the entry is written in any case.
     async fn count_after(&mut self, written: &Stored) -> Result<(), Error> {
-        let address = written.address;
-        if let Some(indexes) = self.store.indexes().filter(|_| self.indexed.0.contains(address)) {
-            let entry = IndexEntry { address, replica: String::new() };
-            match indexes.add_entry(&IndexName::of_namespace(self.namespace), &entry).await {
-                Ok(index)
-                    if self.trusts_index && !self.counted_in(&index).is_exceeded_at(address) =>
-                {
-                    return Ok(());
-                }
-                Ok(_) | Err(Error::Refused(_)) => {}
-                Err(error) => return Err(error),
-            }
+        if self.count_by_name(Some(written.address)).await?
+            && (!self.allowance.is_exceeded_at(written.address)
+                || self.claims.has_current_indexes().await)
+        {
+            return Ok(());
         }
         self.count(Freshness::NotOlderThan(&written.version)).await
     }
 
-    fn counted_in(&mut self, index: &Index) -> &Allowance {
-        self.allowance.count(&index.0.keys().map(|entry| entry.address).collect());
-        &self.allowance
+    /// Returns whether the index could be used. Other nodes may trust it before this one does, so
+    /// the entry of a `written` claim is added in any case.
+    async fn count_by_name(&mut self, written: Option<IpAddr>) -> Result<bool, Error> {
+        let mut parts = self.indexed.indexes_for(self.namespace, &self.allowance);
+        parts.retain(|_| self.trusts_index);
+        let written = written.and_then(|it| Some((self.indexed.index_of(self.namespace, it)?, it)));
+        let (mut counting, mut next) = Counting::start(parts, written);
+        loop {
+            next = match next {
+                Next::Request(request) => match perform(self.claims.store(), &request).await {
+                    Err(Error::Refused(_)) => return Ok(false),
+                    reply => counting.resume(reply?),
+                },
+                Next::Done(Some(listed)) if self.trusts_index => {
+                    self.allowance.count(&listed);
+                    return Ok(true);
+                }
+                Next::Done(_) => return Ok(false),
+            };
+        }
     }
 
     async fn count(&mut self, freshness: Freshness<'_>) -> Result<(), Error> {
-        let claims = self.store.claims(Filter::Namespace(self.namespace), freshness).await?;
+        let claims =
+            self.claims.store().claims(Filter::Namespace(self.namespace), freshness).await?;
         let own = claims.iter().filter(|claim| claim.owner.namespace == *self.namespace);
         self.allowance.count(&own.map(|claim| claim.address).collect());
         Ok(())

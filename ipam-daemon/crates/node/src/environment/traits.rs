@@ -172,10 +172,9 @@ pub trait Pools: Send + Sync {
     /// What the IPSubnets must not hand out.
     async fn set_aside(&self) -> Result<SetAside, Error>;
 
-    /// What a pod of this namespace must leave out of the free ranges in an IPSubnet's status.
-    /// `None` if those cannot be trusted to leave out the rest.
-    async fn set_aside_beyond_hints(&self, _namespace: &str) -> Result<Option<AddressSet>, Error> {
-        Ok(None)
+    /// The same for a pod of this namespace, and only in the pool that it has from an IPSubnet.
+    async fn set_aside_in(&self, _pool: &Pool, _namespace: &str) -> Result<SetAside, Error> {
+        self.set_aside().await
     }
 
     /// Fails if an address that the pool may hand out could be in use with no claim.
@@ -195,6 +194,16 @@ pub trait Claims: Send + Sync {
     /// Whether the indexes of namespaces list every claim in these networks.
     fn has_indexes_for(&self, _limits: &IndexedLimits) -> bool {
         false
+    }
+
+    /// Whether what the indexes list too much is removed within a moment.
+    async fn has_current_indexes(&self) -> bool {
+        false
+    }
+
+    /// The answer to a survey by [blocks](ipkeeper_model::steps::Knowledge::Blocks), if any are kept.
+    async fn some_unclaimed(&self, _among: &AddressSet) -> Result<Option<AddressSet>, Error> {
+        Ok(None)
     }
 
     /// An owner's claims, of any age. `known` are addresses that are likely to be among them.

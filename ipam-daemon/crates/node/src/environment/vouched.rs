@@ -55,6 +55,11 @@ impl Vouched {
         lease.is_some_and(|lease| !lease.is_revoked() && is_recent(&lease))
     }
 
+    /// Whether the indexes show the claims as they were a moment ago.
+    pub async fn has_current_indexes(&self) -> bool {
+        self.facts().claims_listed && self.controller_works().await
+    }
+
     async fn keep_deciding(&self) {
         let (mut changes, mut has_leader) = (self.changes(), false);
         self.facts.synced_table().await;

@@ -108,3 +108,36 @@ fn an_ip_subnet_offers_nothing_that_a_pool_lists() {
     let report = cluster.plan().pools.into_iter().find(|it| matches!(it.pool, PoolRef::Subnet(_)));
     assert_eq!(report.unwrap().usage.hint.to_string(), "10.0.0.3-10.0.0.6");
 }
+
+/// Applies the status that is planned for the subnet, and returns whether it could have waited.
+fn write_subnet_status(cluster: &mut Fixture) -> bool {
+    let planned = cluster.plan().actions.into_iter().find_map(|action| match action {
+        Action::SubnetStatus { status, routine, .. } => Some((*status, routine.is_some())),
+        _ => None,
+    });
+    let (status, may_wait) = planned.unwrap();
+    cluster.subnet("lan", "10.0.0.0/23").status = Some(status);
+    may_wait
+}
+
+#[test]
+fn a_subnets_status_waits_only_while_it_leads_to_a_free_address() {
+    let mut cluster = Fixture::new();
+    cluster.subnet("lan", "10.0.0.0/23");
+    write_subnet_status(&mut cluster);
+    // That leaves twice as many ranges as a status can list.
+    let even = (0..512).step_by(2).map(|it| format!("10.0.{}.{}", it / 256, it % 256));
+    cluster.hand_written("even", &Vec::from_iter(even).join(","));
+    assert!(!write_subnet_status(&mut cluster));
+    let before = cluster.subnet("lan", "10.0.0.0/23").status.clone().unwrap();
+    let mut shown = before.hint().unwrap();
+    shown.add_all(&before.unlisted().unwrap());
+    let first = shown.first().unwrap();
+    for address in std::iter::successors(shown.next_after(first), |it| shown.next_after(*it)) {
+        cluster.run(&address.to_string(), address);
+    }
+    assert!(write_subnet_status(&mut cluster));
+    cluster.subnet("lan", "10.0.0.0/23").status = Some(before);
+    cluster.run("last", first);
+    assert!(!write_subnet_status(&mut cluster));
+}

@@ -39,6 +39,9 @@ pub enum AcquireRequest<S> {
 pub enum Knowledge {
     /// The pool's hint, or with none the hope that the pool is mostly empty.
     Hint,
+    /// A few of the free addresses, and none only if there are none. The answer is
+    /// [`No`](crate::steps::Reply::No) if nobody keeps the [`Block`](crate::Block)s.
+    Blocks,
     PoolsClaims,
     /// Pools may overlap.
     AllClaims,

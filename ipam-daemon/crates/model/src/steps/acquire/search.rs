@@ -11,6 +11,9 @@ use crate::{AddressSet, Claim, Obstacle};
 
 /// How many claimed addresses a source of knowledge may name as free before a costlier one is used.
 const MISSES_PER_SOURCE: usize = 12;
+/// The blocks are a second old, in which a burst can take many of a pool's last addresses. Beyond
+/// this many the controller has fallen behind, and a list costs less than further reads.
+const MISSES_BY_BLOCKS: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Search {
@@ -22,7 +25,7 @@ pub(super) struct Search {
     free: AddressSet,
     /// The idle addresses of other replicas that the pod may take if nothing is free.
     last_resort: AddressSet,
-    /// `None` in a small pool, where every address is simply tried.
+    /// `None` if no source can know of more, as in a small pool, where every address is tried.
     source: Option<Knowledge>,
     misses_of_source: usize,
     has_missed: bool,
@@ -119,9 +122,11 @@ impl Search {
                 self.try_next(input, findings)
             }
             (Stage::Surveying, Reply::Addresses(free)) => {
+                self.source.take_if(|source| *source == Knowledge::Blocks && free.is_empty());
                 self.free = free;
                 self.try_next(input, findings)
             }
+            (Stage::Surveying, Reply::No) => self.survey(Knowledge::PoolsClaims),
             (Stage::Reading(address), Reply::Claim(None)) => self.create(input, address),
             (Stage::Creating(_), Reply::Written(written)) => {
                 Ok(Next::Done(Taken { written, before: None }))
@@ -154,19 +159,25 @@ impl Search {
     }
 
     fn survey<S>(&mut self, source: Knowledge) -> Step<S> {
-        (self.source, self.misses_of_source) = (Some(source), 0);
+        if self.source.replace(source) != Some(source) {
+            self.misses_of_source = 0;
+        }
         self.ask(Stage::Surveying, AcquireRequest::Survey(source, self.untried.clone()))
     }
 
     fn try_next<S>(&mut self, input: &AcquireInput<'_>, findings: &Findings) -> Step<S> {
-        let costlier = match self.source {
-            Some(Knowledge::Hint) => Some(Knowledge::PoolsClaims),
-            Some(Knowledge::PoolsClaims) if !self.free.is_empty() => Some(Knowledge::AllClaims),
-            _ => None,
+        let misses = self.misses_of_source;
+        let (next_source, is_trusted) = match self.source {
+            Some(Knowledge::Hint) => (Some(Knowledge::Blocks), misses < MISSES_PER_SOURCE),
+            Some(Knowledge::Blocks) if misses < MISSES_BY_BLOCKS => (Some(Knowledge::Blocks), true),
+            Some(Knowledge::Blocks) => (Some(Knowledge::PoolsClaims), false),
+            Some(Knowledge::PoolsClaims) if !self.free.is_empty() => {
+                (Some(Knowledge::AllClaims), misses < MISSES_PER_SOURCE)
+            }
+            _ => (None, true),
         };
-        let is_trusted = costlier.is_none() || self.misses_of_source < MISSES_PER_SOURCE;
         let address = input.candidates[self.family].pick(&self.free, input.preference());
-        match (address.filter(|_| is_trusted), costlier) {
+        match (address.filter(|_| is_trusted), next_source) {
             // A read costs less than a write that fails, once there is reason to expect one.
             (Some(address), _) if self.has_missed => {
                 self.ask(Stage::Reading(address), AcquireRequest::Store(StoreRequest::Get(address)))

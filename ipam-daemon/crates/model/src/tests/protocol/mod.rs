@@ -13,6 +13,7 @@ mod events;
 mod failover;
 mod index;
 mod interned;
+mod limit;
 mod losses;
 mod machine;
 mod properties;

@@ -16,6 +16,7 @@ use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
+use super::blocks::Blocks;
 use super::owned::OwnedClaims;
 use super::relay;
 use super::waits::WaitExplainer;
@@ -27,6 +28,8 @@ use crate::this_node::ThisNode;
 
 /// Each watch takes a connection. An ADD that gets none looks again on its timer.
 const OWNER_WATCHES: usize = 16;
+/// With this many free addresses to choose from, pods that start together seldom collide.
+const ENOUGH_UNCLAIMED: u128 = 64;
 
 pub struct ClusterClaims {
     store: KubeStore,
@@ -35,6 +38,7 @@ pub struct ClusterClaims {
     vouched: Arc<Vouched>,
     held: Cache<Stored>,
     owned: OwnedClaims,
+    blocks: Blocks,
     waits: WaitExplainer,
     owner_watches: Arc<Semaphore>,
 }
@@ -46,6 +50,7 @@ impl ClusterClaims {
         Self {
             waits: WaitExplainer::new(store.client().clone(), owned.clone()),
             owned,
+            blocks: Blocks::new(store.client().clone(), Arc::clone(&vouched)),
             vouched,
             store,
             node,
@@ -88,6 +93,14 @@ impl Claims for ClusterClaims {
     fn has_indexes_for(&self, limits: &IndexedLimits) -> bool {
         let facts = self.vouched.facts();
         facts.claims_listed && facts.limits_listed == limits.fingerprint()
+    }
+
+    async fn has_current_indexes(&self) -> bool {
+        self.vouched.has_current_indexes().await
+    }
+
+    async fn some_unclaimed(&self, among: &AddressSet) -> Result<Option<AddressSet>, Error> {
+        self.blocks.unclaimed(among, ENOUGH_UNCLAIMED).await
     }
 
     async fn of_owner(

@@ -1,6 +1,7 @@
 //! A node of a Kubernetes cluster. It follows its own pods and claims, and what is small or needed
 //! for routes. Only NetworkPolicy makes it follow the pods of other nodes.
 
+mod blocks;
 mod claims;
 mod defaults;
 mod ip_node;
@@ -16,12 +17,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use blocks::Blocks;
 use claims::ClusterClaims;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use ip_node::OwnIpNode;
 use ipkeeper_kube::{Changes, Credentials, Events, IpNodeView, NodeLeases, Subject};
 use ipkeeper_model::{Diagnosis, Reason};
+use other_pods::OtherPods;
 use pods::ClusterPods;
 use pools::ClusterPools;
 
@@ -62,7 +65,15 @@ impl Cluster {
         let peers = Arc::new(Peers::new(node, args.keeps_routes()));
         let leases = NodeLeases::new(client.clone(), &args.lease_namespace);
         let vouched = Arc::new(Vouched::new(leases.clone()));
-        let pods = ClusterPods::new(client.clone(), node, events.clone(), Arc::clone(&peers), args);
+        let others =
+            OtherPods::new(client.clone(), Blocks::new(client.clone(), Arc::clone(&vouched)));
+        let pods = ClusterPods::new(
+            client.clone(),
+            node,
+            events.clone(),
+            (Arc::clone(&peers), others),
+            args,
+        );
         let pools = ClusterPools::new(client.clone(), Arc::clone(&peers), Arc::clone(&vouched));
         let claims = ClusterClaims::new(
             client.clone(),

@@ -9,10 +9,12 @@ use ipkeeper_model::AddressSet;
 use ipkeeper_store::{Error, Filter, Store};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
+
+use super::blocks::Blocks;
 
 /// Multus lists every interface of a pod here.
 const NETWORK_STATUS: &str = "k8s.v1.cni.cncf.io/network-status";
@@ -26,21 +28,22 @@ struct NetworkStatus {
 
 pub struct OtherPods {
     store: KubeStore,
+    blocks: Blocks,
     last: Mutex<LastRead>,
 }
 
 #[derive(Default)]
 struct LastRead {
     started: Option<Instant>,
-    unclaimed: AddressSet,
+    in_use: AddressSet,
     /// The ranges in which no pod was left with an address of the earlier plugin. That plugin
     /// gives out no more, so they are not looked at again.
     taken_over: HashSet<AddressSet>,
 }
 
 impl OtherPods {
-    pub fn new(store: KubeStore) -> Self {
-        Self { store, last: Mutex::default() }
+    pub fn new(client: Client, blocks: Blocks) -> Self {
+        Self { store: KubeStore::new(client), blocks, last: Mutex::default() }
     }
 
     /// The addresses in `range` that pods have and no claim records. Callers that come together
@@ -56,12 +59,24 @@ impl OtherPods {
             let api = Api::all(self.store.client().clone());
             let params = ListParams::default().fields(UNFINISHED);
             let pods = list_pages(&api, params, |pod| Some(addresses_of(&pod))).await?;
-            let in_use: AddressSet = pods.items.into_iter().flatten().collect();
-            last.unclaimed = in_use.difference(&self.store.claimed(Filter::All).await?);
+            last.in_use = pods.items.into_iter().flatten().collect();
             last.started = started;
         }
-        let left = last.unclaimed.intersection(range);
+        let left = self.unclaimed(&last.in_use.intersection(range)).await?;
         last.taken_over.extend(left.is_empty().then(|| range.clone()));
+        Ok(left)
+    }
+
+    async fn unclaimed(&self, addresses: &AddressSet) -> Result<AddressSet, Error> {
+        let Some(mut left) = self.blocks.unclaimed(addresses, u128::MAX).await? else {
+            return Ok(addresses.difference(&self.store.claimed(Filter::All).await?));
+        };
+        // The blocks lack the newest claims, so a busy range would never look taken over.
+        while let Some(address) = left.first()
+            && matches!(self.store.claim(address).await, Ok(Some(_)))
+        {
+            left.remove(address);
+        }
         Ok(left)
     }
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use ipkeeper_kube::{
-    Cache, Changes, Events, KubeStore, Labels, has_plain_workload, is_leaving, pod_facts,
-    read_chain, read_object,
+    Cache, Changes, Events, Labels, has_plain_workload, is_leaving, pod_facts, read_chain,
+    read_object,
 };
 use ipkeeper_model::{AddressSet, Diagnosis, Pod, Reason, Workload};
 use ipkeeper_store::Error;
@@ -36,9 +36,15 @@ pub struct ClusterPods {
 }
 
 impl ClusterPods {
-    pub fn new(client: Client, node: &str, events: Events, peers: Arc<Peers>, args: &Args) -> Self {
+    pub fn new(
+        client: Client,
+        node: &str,
+        events: Events,
+        (peers, others): (Arc<Peers>, OtherPods),
+        args: &Args,
+    ) -> Self {
         Self {
-            others: OtherPods::new(KubeStore::new(client.clone())),
+            others,
             client,
             node: node.to_owned(),
             events,

@@ -122,6 +122,18 @@ impl ClusterPools {
         Ok(sites.set_aside(lists, |namespace| labels.get(namespace)))
     }
 
+    /// An IPSubnet's unlisted and free ranges, if they speak for the part of it that `pool` is.
+    fn ranges_in_status(&self, pool: &Pool) -> Option<[AddressSet; 2]> {
+        let PoolRef::Subnet(name) = &pool.reference else { return None };
+        let object = self.subnets.get("", name)?;
+        let status = object.status.as_ref()?;
+        let (unlisted, whole) = (status.unlisted()?, Pool::of_subnet(&object.subnet().ok()?));
+        // The widest ranges may all lie in what a network's configuration excludes.
+        let is_covered = !unlisted.may_be_cut_short() || pool.addresses() == whole.addresses();
+        (is_covered && status.observed_generation == object.metadata.generation)
+            .then_some([unlisted, status.hint()?])
+    }
+
     async fn complete(
         &self,
         own: Site,
@@ -197,12 +209,16 @@ impl Pools for ClusterPools {
     }
 
     /// A team may apply a StaticIP together with its pods, before the controller has seen either.
-    async fn set_aside_beyond_hints(&self, namespace: &str) -> Result<Option<AddressSet>, Error> {
+    async fn set_aside_in(&self, pool: &Pool, namespace: &str) -> Result<SetAside, Error> {
+        let Some([unlisted, free]) = self.ranges_in_status(pool) else {
+            return self.set_aside().await;
+        };
         if !self.vouched.controller_works().await {
-            return Ok(None);
+            return self.set_aside().await;
         }
         let lists = self.lists.read(self.store.client(), Some(namespace)).await?;
-        Ok(Some(AddressSet::union_of(&Vec::from_iter(lists.into_iter().map(|it| it.addresses)))))
+        let lists = lists.into_iter().map(|list| (list.pool, list.addresses)).collect();
+        Ok(SetAside::in_subnet(&pool.addresses(), lists, [&unlisted, &free]))
     }
 
     /// crd-ipkeeper's pods hold addresses that have no claims until the controller has made them.
