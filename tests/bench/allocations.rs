@@ -25,23 +25,30 @@ const MEASURES: [(&str, f64); 5] = [
     ("API server's processor time, ms", 1.3),
 ];
 
-pub struct Costs(pub [f64; MEASURES.len()]);
+pub struct Costs {
+    figures: [f64; MEASURES.len()],
+    /// A virtual machine's host slows every call while it takes the cores.
+    percent_stolen: f64,
+}
 
 impl Costs {
     pub fn processor_milliseconds(&self) -> f64 {
-        self.0[4]
+        self.figures[4]
     }
 }
 
 /// One row for each measure, with a column for each size.
 pub fn growth(layout: &str, sizes: &[Costs]) -> Vec<Vec<String>> {
     let row = |(index, (what, limit)): (usize, (&str, f64))| {
-        let ratio = sizes[sizes.len() - 1].0[index] / sizes[0].0[index];
-        let figures = sizes.iter().map(|costs| figure(costs.0[index]));
+        let ratio = sizes[sizes.len() - 1].figures[index] / sizes[0].figures[index];
+        let figures = sizes.iter().map(|costs| figure(costs.figures[index]));
         let ending = [format!("{ratio:.2}x"), verdict(ratio, limit, "x")];
         [layout.to_owned(), what.to_owned()].into_iter().chain(figures).chain(ending).collect()
     };
-    MEASURES.into_iter().enumerate().map(row).collect()
+    let stolen = [layout, "Time that the host took meanwhile, %"].map(str::to_owned).into_iter();
+    let stolen = stolen.chain(sizes.iter().map(|costs| figure(costs.percent_stolen)));
+    let stolen = stolen.chain([String::new(), String::new()]).collect();
+    MEASURES.into_iter().enumerate().map(row).chain([stolen]).collect()
 }
 
 /// Pods start and stop one after another. Each is a new owner, which costs the most. `idle` is the
@@ -67,12 +74,15 @@ pub fn measure(rig: &Rig, idle: f64, pool: impl Fn(usize) -> String) -> Costs {
     };
     lifecycle(0, Duration::ZERO);
     let (mark, traffic) = (rig.audit.mark(), usage::kilobytes(&node));
-    let mut medians = [0.0; 2];
+    let (mut medians, mut percent_stolen) = ([0.0; 2], 0.0);
     let spent = processor_seconds(rig, || {
+        let before = usage::stolen_and_all_ticks();
         medians =
             [(WITH_NOTICE, NOTICE), (WITHOUT_NOTICE, Duration::ZERO)].map(|(count, notice)| {
                 percentile(&Vec::from_iter((0..count).map(|index| lifecycle(index, notice))), 50)
             });
+        let after = usage::stolen_and_all_ticks();
+        percent_stolen = 100.0 * (after.0 - before.0) / (after.1 - before.1);
     });
     let count = (WITH_NOTICE + WITHOUT_NOTICE) as f64;
     // Simulated nodes share the daemon's account.
@@ -82,11 +92,12 @@ pub fn measure(rig: &Rig, idle: f64, pool: impl Fn(usize) -> String) -> Costs {
         "{} of the daemon's requests were scans",
         requests.iter().filter(|it| it.is_scan()).count()
     );
-    Costs([
+    let figures = [
         medians[0],
         medians[1],
         requests.len() as f64 / count,
         (usage::kilobytes(&node) - traffic) / count,
         1e3 * (spent.api_server - idle * spent.elapsed) / count,
-    ])
+    ];
+    Costs { figures, percent_stolen }
 }

@@ -18,10 +18,13 @@ impl Rig {
     pub fn start(name: &str, nodes: usize) -> Self {
         eprintln!("starting the lab {name}");
         let audit = Audit::default();
+        // This check reads every object from etcd every few minutes. In a large cluster that would put
+        // up to a minute of processor time into whatever is being measured just then.
+        let flags = audit.api_server_flags() + " --feature-gates=DetectCacheInconsistency=false";
         let cluster = Cluster::options(name)
             .bare(nodes)
             .set("LAB_SECOND_NETWORK", "node1")
-            .set("LAB_APISERVER_ARGS", &audit.api_server_flags())
+            .set("LAB_APISERVER_ARGS", &flags)
             .start();
         for number in 1..=nodes {
             cluster.register_node(&format!("node{number}"));

@@ -28,3 +28,11 @@ pub fn kilobytes(machine: &Machine) -> f64 {
     };
     ["rx", "tx"].map(|way| count(way).trim().parse::<f64>().unwrap()).iter().sum::<f64>() / 1e3
 }
+
+/// Of all cores, since the machine started.
+pub fn stolen_and_all_ticks() -> (f64, f64) {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks = stat.split_whitespace().skip(1).take(8).map(|it| it.parse::<f64>().unwrap());
+    let ticks = Vec::from_iter(ticks);
+    (ticks[7], ticks.iter().sum())
+}

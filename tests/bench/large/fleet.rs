@@ -134,7 +134,7 @@ impl Connected {
 
 #[derive(Clone)]
 struct Watch {
-    /// With no version and no timeout.
+    /// With no version, no timeout and no first list.
     uri: String,
     version: String,
 }
@@ -142,8 +142,8 @@ struct Watch {
 impl Watch {
     fn like(rig: &Rig, uri: &str) -> Self {
         let (path, query) = uri.split_once('?').unwrap();
-        let varies =
-            |part: &&str| part.starts_with("resourceVersion") || part.starts_with("timeoutSeconds");
+        let varying = ["resourceVersion", "timeoutSeconds", "sendInitialEvents"];
+        let varies = |part: &&str| varying.iter().any(|name| part.starts_with(name));
         let kept = Vec::from_iter(query.split('&').filter(|part| !varies(part)));
         let nothing = format!("{path}?fieldSelector=metadata.name%3Dnone");
         let list = rig.cluster.api().request("GET", &nothing, &Value::Null).unwrap();
